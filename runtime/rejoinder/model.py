@@ -1,0 +1,77 @@
+"""What the loop needs from a model. Implement `Model` to bring your own."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypeAlias
+
+from typing_extensions import TypedDict
+
+from rejoinder_compiler.offer import Offer
+
+from .messages import AssistantMessage, Message
+
+ModelFailureKind: TypeAlias = Literal[
+    "missing_key",
+    "authentication",
+    "unknown_model",
+    "bad_request",
+    "context_length",
+    "rate_limit",
+    "quota",
+    "overloaded",
+    "connection",
+    "model_timeout",
+    "stream_error",
+    "reply_too_large",
+    "filtered",
+    "provider_error",
+]
+
+OnDelta: TypeAlias = Callable[[Literal["text", "thinking"], str], Awaitable[None]]
+
+
+class ModelSettings(TypedDict, total=False):
+    """Settings that mean the same on every provider, and a way through for the rest."""
+
+    temperature: float
+    top_p: float
+    max_output_tokens: int
+    stop: Sequence[str]
+    seed: int
+    parallel_tool_calls: bool
+    reasoning_effort: str
+    thinking_budget: int
+    extra_body: Mapping[str, Any]
+    extra_headers: Mapping[str, str]
+
+
+@dataclass(slots=True)
+class ModelRequest:
+    instructions: str
+    messages: Sequence[Message]
+    """Only ever appended to during a run."""
+    offer: Offer
+    """The tools and the output schema. One object serves many runs, so cache by it."""
+    settings: ModelSettings
+    turn: int
+    """How many replies this run has had."""
+    on_delta: OnDelta | None
+    """Set when the run is streamed. Await it with each piece of text or thinking."""
+    scratch: dict[str, Any]
+    """The model's own, kept from turn to turn: a place for messages that are already encoded."""
+
+
+class Model(Protocol):
+    async def complete(self, request: ModelRequest) -> AssistantMessage:
+        """Give one whole reply, or raise `ModelError`."""
+        ...
+
+
+class ModelError(Exception):
+    """A model call failed. `message` is safe to show anyone; `detail` has the provider's own words."""
+
+    def __init__(self, kind: ModelFailureKind, message: str, detail: str = "") -> None:
+        super().__init__(f"{message} ({detail})" if detail else message)
+        self.kind: ModelFailureKind = kind
+        self.message = message
+        self.detail = detail
