@@ -1,0 +1,87 @@
+"""Lowers every chosen tool, and reports all that cannot be imported at once."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from .dialects import Schema
+from .errors import SchemaError, SourceError
+from .shapes import Lowering, Member, Models, Side
+from .source import Definition
+from .values import is_any
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedTool:
+    definition: Definition
+    parameters: list[Member]
+    result: Schema | None
+
+
+@dataclass(slots=True)
+class Plan:
+    tools: list[PlannedTool] = field(default_factory=list)
+    models: Models = field(default_factory=Models)
+    answer: Schema | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def make_plan(definitions: Sequence[Definition], output_schema: Any = None) -> Plan:
+    plan = Plan()
+    if output_schema is not None:
+        try:
+            with _lowering(plan, "--output-schema", output_schema, "Output", "answer") as lowering:
+                plan.answer = lowering.value()
+        except SchemaError as error:
+            raise SourceError(f"the output schema cannot be imported: {error}") from None
+    seen: dict[str, Definition] = {}
+    problems = []
+    for definition in definitions:
+        if seen.get(definition.name) == definition:
+            plan.notes.append(f"{definition.name}: it is listed twice, and is imported once")
+            continue
+        try:
+            if seen.setdefault(definition.name, definition) is not definition:
+                raise SchemaError("a different tool has the same name")
+            plan.tools.append(_plan_tool(plan, definition))
+        except SchemaError as error:
+            problems.append(f"{definition.name}: {error}")
+    if problems:
+        raise SourceError(
+            f"{len(problems)} of {len(definitions)} tools cannot be imported:",
+            *problems,
+            "Fix the source, or leave them out with --exclude NAME.",
+        )
+    return plan
+
+
+def _plan_tool(plan: Plan, definition: Definition) -> PlannedTool:
+    name = definition.name
+    if definition.problem:
+        raise SchemaError(definition.problem)
+    _require_unicode([name, definition.description])
+    with _lowering(plan, name, definition.input_schema, name, "arguments") as lowering:
+        parameters = lowering.parameters()
+    with _lowering(plan, name, definition.output_schema, f"{name} result", "result") as lowering:
+        result = lowering.value()
+    return PlannedTool(definition, parameters, None if is_any(result) else result)
+
+
+@contextmanager
+def _lowering(plan: Plan, label: str, schema: Any, hint: str, side: Side) -> Iterator[Lowering]:
+    try:
+        _require_unicode(schema)
+        lowering = Lowering(schema, hint, side, plan.models)
+        yield lowering
+    except RecursionError:
+        raise SchemaError(f"{side}: the schema is nested too deeply, or contains itself") from None
+    plan.notes += (f"{label}: {note}" for note in lowering.notes)
+
+
+def _require_unicode(value: Any) -> None:
+    try:
+        json.dumps(value, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise SchemaError("its text holds half of a surrogate pair, which is not Unicode") from None
