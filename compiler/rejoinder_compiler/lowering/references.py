@@ -1,0 +1,100 @@
+"""Reading a source schema: where its references lead, and which of them to write out in place."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+DEFS = "#/$defs/"
+ONE_SCHEMA = frozenset(
+    {"items", "additionalProperties", "additionalItems", "propertyNames", "contains", "contentSchema"}
+    | {"not", "if", "then", "else", "unevaluatedProperties", "unevaluatedItems"}
+)
+SCHEMA_LIST = frozenset({"anyOf", "oneOf", "allOf", "prefixItems"})
+SCHEMA_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
+_SMALL = 600
+
+
+class References:
+    def __init__(self, root: dict[str, Any]) -> None:
+        self._root = root
+        self._recursive: dict[str, bool] = {}
+
+    def target(self, ref: str) -> dict[str, Any]:
+        """What a reference points to. One that leaves the schema is never fetched, and allows anything."""
+        if ref != "#" and not ref.startswith("#/"):
+            return {}
+        node: Any = self._root
+        try:
+            for step in unquote(ref).split("/")[1:]:
+                node = node[
+                    int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")
+                ]
+        except (LookupError, TypeError, ValueError):
+            return {}
+        return node if isinstance(node, dict) else {}
+
+    def is_recursive(self, ref: str) -> bool:
+        if ref not in self._recursive:
+            reached: set[str] = set()
+            pending = list(self._graph[ref])
+            while pending and ref not in reached:
+                if (other := pending.pop()) not in reached:
+                    reached.add(other)
+                    pending += self._graph[other]
+            self._recursive[ref] = ref in reached
+        return self._recursive[ref]
+
+    def is_inlined(self, ref: str) -> bool:
+        """Many servers drop references, so one is kept only where writing it out would multiply the text."""
+        if self._uses[ref] == 1:
+            return not self.is_recursive(ref)
+        return not self._graph[ref] and len(repr(self.target(ref))) < _SMALL
+
+    def accepts_null(self, schema: Any, inside: tuple[str, ...] = ()) -> bool:
+        if not isinstance(schema, dict):
+            return bool(schema)
+        if schema.get("nullable") is True:
+            return True
+        kind = schema.get("type", "null")
+        if kind != "null" and not (isinstance(kind, list) and "null" in kind):
+            return False
+        if None not in schema.get("enum", [None]) or schema.get("const") is not None:
+            return False
+        ref = schema.get("$ref")
+        if ref and (ref in inside or not self.accepts_null(self.target(ref), (*inside, ref))):
+            return False
+        branches = schema.get("anyOf") or schema.get("oneOf") or [True]
+        return any(self.accepts_null(branch, inside) for branch in branches) and all(
+            self.accepts_null(part, inside) for part in schema.get("allOf", ())
+        )
+
+    @cached_property
+    def _graph(self) -> dict[str, list[str]]:
+        graph: dict[str, list[str]] = {}
+        pending = ["#"]
+        while pending:
+            if (ref := pending.pop()) not in graph:
+                graph[ref] = list(_refs_in(self.target(ref)))
+                pending += graph[ref]
+        return graph
+
+    @cached_property
+    def _uses(self) -> Counter[str]:
+        return Counter(ref for refs in self._graph.values() for ref in refs)
+
+
+def _refs_in(schema: Any) -> Iterator[str]:
+    """Walks by position, since a property or a default may itself be named `$ref`."""
+    if isinstance(schema, list):
+        for item in schema:
+            yield from _refs_in(item)
+    elif isinstance(schema, dict):
+        for keyword, value in schema.items():
+            if keyword == "$ref":
+                yield value
+            elif keyword in SCHEMA_MAP:
+                yield from _refs_in(list(value.values()))
+            elif keyword in ONE_SCHEMA or keyword in SCHEMA_LIST:
+                yield from _refs_in(value)

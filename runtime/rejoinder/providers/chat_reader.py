@@ -1,0 +1,260 @@
+"""Reads a Chat Completions reply, in all the ways that compatible servers write one."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..messages import Media, StopReason, TokenUsage
+from .errors import Fault
+from .wire import Delta, ErrorReply, Json, Reader, Reply, as_object, count, dumps, expect
+
+_STOPS: dict[str, StopReason] = {
+    "length": "truncated",
+    "model_length": "truncated",
+    "max_tokens": "truncated",
+    "content_filter": "filtered",
+}
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
+_OPEN, _CLOSE = "<think>", "</think>"
+
+
+@dataclass(slots=True)
+class _Call:
+    id: Any
+    name: Any = None
+    arguments: list[str] = field(default_factory=list)
+    extra: Json = field(default_factory=dict)
+
+
+class ChatReader(Reader):
+    """A whole message is read as a stream's only delta."""
+
+    def __init__(self) -> None:
+        self._text: list[str] = []
+        self._thinking: list[str] = []
+        self._reasoning_key: str | None = None
+        self._calls: list[_Call] = []
+        self._open_calls: dict[Any, _Call] = {}
+        self._details: list[Json] = []
+        self._extra: Json = {}
+        self._media: list[Media] = []
+        self._refusal: list[str] = []
+        self._tags: _ThinkTags | None = _ThinkTags()
+        self._finish_reason: Any = None
+        self._usage: Json = {}
+        self._model: Any = None
+
+    def whole(self, body: Json) -> Reply:
+        choice = body["choices"][0]
+        message = choice["message"]
+        if choice.get("error"):
+            raise ErrorReply(choice)
+        self._read(message)
+        for fragment in message.get("tool_calls") or ():
+            self._calls.append(call := _Call(fragment.get("id")))
+            _extend(call, fragment)
+        self._finish_reason = choice.get("finish_reason")
+        self._usage, self._model = body.get("usage") or {}, body.get("model")
+        return self._reply()
+
+    def feed(self, event: Json) -> Sequence[Delta]:
+        self._model = event.get("model") or self._model
+        self._usage = event.get("usage") or self._usage
+        choices = event.get("choices")
+        if not choices or (choice := choices[0]).get("index"):
+            return ()
+        self._finish_reason = choice.get("finish_reason") or self._finish_reason
+        delta = choice.get("delta")
+        if not delta:
+            return ()
+        if len(delta) == 1 and self._tags is None and type(text := delta.get("content")) is str and text:
+            self._text.append(text)
+            return (("text", text),)
+        for fragment in delta.get("tool_calls") or ():
+            _extend(self._call_for(fragment), fragment)
+        return self._read(delta)
+
+    def finish(self, saw_done: bool) -> Reply | None:
+        said_something = self._text or self._calls
+        return self._reply() if self._finish_reason or (saw_done and said_something) else None
+
+    def recover(self, error: Json) -> Reply | None:
+        """Groq reports invalid arguments as an error. Read as a call, they can be corrected."""
+        if error["error"]["code"] != "tool_use_failed":
+            return None
+        written = as_object(error["error"]["failed_generation"])
+        if not written or "name" not in written:
+            raise Fault("provider_error", dumps(error).decode())
+        self._calls = []
+        reply = self._reply()
+        reply.calls = [("", written["name"], written.get("arguments"))]
+        return reply
+
+    def _call_for(self, fragment: Json) -> _Call:
+        """Some servers number every call 0, or not at all, so a new id starts a new call."""
+        index, call_id = fragment.get("index"), fragment.get("id")
+        call = self._open_calls.get(index)
+        if index is None and self._calls:
+            call = next((known for known in self._calls if call_id and known.id == call_id), self._calls[-1])
+            call = self._calls[-1] if self._calls[-1].id == call_id else call
+        if call is None or (call_id and call.id and call_id != call.id) or _restarts(call, fragment):
+            self._calls.append(call := _Call(call_id))
+        call.id = call.id or call_id
+        self._open_calls[index] = call
+        return call
+
+    def _read(self, delta: Json) -> list[Delta]:
+        deltas: list[Delta] = []
+        for key in ("reasoning_content", "reasoning"):
+            if type(thinking := delta.get(key)) is str and (thinking or not self._reasoning_key):
+                self._reasoning_key = key
+                if thinking:
+                    deltas.append(("thinking", thinking))
+                    break
+        content = delta.get("content")
+        if isinstance(content, list):
+            deltas += self._blocks(content)
+        elif content and self._tags:
+            deltas += self._tags.split(expect(str, content))
+            if self._tags.in_answer:
+                self._tags = None
+        elif content:
+            deltas.append(("text", expect(str, content)))
+        for kind, text in deltas:
+            (self._text if kind == "text" else self._thinking).append(text)
+        if refusal := delta.get("refusal"):
+            self._refusal.append(refusal)
+        for detail in delta.get("reasoning_details") or ():
+            self._add_detail(detail)
+        for image in delta.get("images") or ():
+            self._media.append(_image(image["image_url"]["url"]))
+        if extra := delta.get("extra_content"):
+            self._extra["extra_content"] = extra
+        return deltas
+
+    def _blocks(self, content: list[Json]) -> list[Delta]:
+        """Mistral's content is a list of blocks."""
+        deltas: list[Delta] = []
+        for block in content:
+            if block.get("type") == "thinking":
+                self._reasoning_key = "content"
+                deltas += [("thinking", expect(str, part.get("text", ""))) for part in block["thinking"]]
+            elif block.get("type") == "text":
+                deltas.append(("text", expect(str, block["text"])))
+        return [delta for delta in deltas if delta[1]]
+
+    def _add_detail(self, detail: Json) -> None:
+        """OpenRouter streams each block of reasoning in pieces, and wants it back whole."""
+        last = self._details[-1] if self._details else {}
+        same_block = all(last.get(key) == detail.get(key) for key in ("type", "index"))
+        if not last or not same_block or "data" in detail or last.get("signature"):
+            self._details.append(dict(detail))
+            return
+        for key, value in detail.items():
+            if value:
+                last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value
+
+    def _reply(self) -> Reply:
+        if self._finish_reason in _BROKEN_OFF:
+            raise Fault("provider_error", f"finish_reason: {self._finish_reason}")
+        if self._tags and self._tags.held:
+            (self._thinking if self._tags.thinking else self._text).append(self._tags.held)
+        text, thinking = "".join(self._text), "".join(self._thinking)
+        extra = self._extra
+        if self._reasoning_key == "content":
+            extra["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}]
+            extra["content"] += [{"type": "text", "text": text}] if text else []
+        elif self._reasoning_key:
+            extra[self._reasoning_key] = thinking
+        if self._details:
+            extra["reasoning_details"] = self._details
+        call_extras = [call.extra for call in self._calls]
+        return Reply(
+            text=text or "".join(self._refusal),
+            thinking=thinking,
+            calls=[(call.id, call.name, "".join(call.arguments)) for call in self._calls],
+            stop="refused" if self._refusal else _STOPS.get(self._finish_reason, "done"),
+            usage=_usage(self._usage),
+            model=self._model,
+            native={"message": extra, "calls": call_extras} if extra or any(call_extras) else None,
+            media=self._media,
+        )
+
+
+class _ThinkTags:
+    """Parts a leading `<think>` block from the answer, for servers that leave it in the text."""
+
+    def __init__(self) -> None:
+        self.held = ""
+        self.thinking = False
+        self.in_answer = False
+        self._closed = False
+
+    def split(self, text: str) -> list[Delta]:
+        text, self.held = self.held + text, ""
+        deltas: list[Delta] = []
+        if not self.thinking and not self._closed:
+            if text.lstrip().startswith(_OPEN):
+                self.thinking, text = True, text.partition(_OPEN)[2]
+            elif len(text) < 20 and _OPEN.startswith(text.lstrip()):
+                self.held = text
+                return []
+        if self.thinking:
+            thought, closed, text = text.partition(_CLOSE)
+            self.thinking, self._closed = not closed, bool(closed)
+            if not closed and (cut := thought.rfind("<")) >= 0 and _CLOSE.startswith(thought[cut:]):
+                thought, self.held = thought[:cut], thought[cut:]
+            deltas += [("thinking", thought)] if thought else []
+        if text := text.lstrip() if self._closed else text:
+            self.in_answer = True
+            deltas.append(("text", text))
+        return deltas
+
+
+def _extend(call: _Call, fragment: Json) -> None:
+    function = fragment.get("function") or {}
+    call.name = call.name or function.get("name")
+    if (arguments := function.get("arguments")) is not None:
+        call.arguments.append(arguments if isinstance(arguments, str) else dumps(arguments).decode())
+    if extra := fragment.get("extra_content"):
+        call.extra["extra_content"] = extra
+
+
+def _restarts(call: _Call, fragment: Json) -> bool:
+    """With no id to go by, a name starts a new call unless it only repeats that of an unfinished one."""
+    function = fragment.get("function") or {}
+    if not (call.name and function.get("name")):
+        return False
+    if function["name"] != call.name:
+        return True
+    opens = isinstance(arguments := function.get("arguments"), dict) or str(arguments).startswith("{")
+    return opens and as_object("".join(call.arguments)) is not None
+
+
+def _image(url: str) -> Media:
+    header, _, data = url.partition(";base64,")
+    if not data:
+        return Media.image(url, "image/png")
+    return Media.image(base64.b64decode(data), header.removeprefix("data:"))
+
+
+def _usage(usage: Json) -> TokenUsage:
+    prompt = usage.get("prompt_tokens_details") or {}
+    input_tokens, output_tokens = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
+    reasoning = count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
+    if input_tokens is not None and output_tokens is not None:
+        # Gemini's compatible endpoint counts thinking in the total alone.
+        uncounted = (count(usage.get("total_tokens")) or 0) - input_tokens - output_tokens
+        if uncounted > 0:
+            output_tokens, reasoning = output_tokens + uncounted, reasoning or uncounted
+    cached = prompt.get("cached_tokens", usage.get("num_cached_tokens", usage.get("cached_tokens")))
+    cost = usage.get("cost")
+    return TokenUsage(
+        input_tokens,
+        output_tokens,
+        count(cached),
+        count(prompt.get("cache_write_tokens")),
+        reasoning,
+        float(cost) if isinstance(cost, int | float) and 0 <= cost < 1e9 else None,
+    )

@@ -1,0 +1,171 @@
+"""One run's side of the wire. Tools are encoded once for each offer, and each message once for each run."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from rejoinder_compiler.lowering import LoweredOffer, Profile, lower
+from rejoinder_compiler.offer import Offer
+
+from ..messages import AssistantMessage, Message, ToolCall
+from ..model import ModelRequest
+from .servers import Server, locate
+from .wire import Json, Reply, dumps, expect
+
+if TYPE_CHECKING:
+    from .base import HttpModel
+
+_CREDENTIAL_WORDS = ("auth", "key", "token", "secret", "cookie")
+
+
+class Compiled:
+    """An offer as one server is sent it."""
+
+    def __init__(self, model: "HttpModel", offer: Offer, server: Server) -> None:
+        self.lowered: LoweredOffer = lower(
+            offer, server.profile if model.strict else _relaxed(server.profile)
+        )
+        output = self.lowered.output
+        self.tools = dumps(model.tools(self.lowered))[1:-1] if offer.tools else b""
+        self.native_output = output if output and (output.strict or server.profile.relaxed_output) else None
+        self.output_prompt = ""
+        if output:
+            schema = dumps(output.schema).decode()
+            self.output_prompt = f"Give your final answer as JSON, and nothing else, in this schema: {schema}"
+
+
+_compiled: WeakKeyDictionary[Offer, dict[tuple[type, Server, bool], Compiled]] = WeakKeyDictionary()
+
+
+def compiled(model: "HttpModel", offer: Offer, server: Server) -> Compiled:
+    by_server = _compiled.get(offer) or _compiled.setdefault(offer, {})
+    key = (type(model), server, model.strict)
+    if key not in by_server:
+        by_server[key] = Compiled(model, offer, server)
+    return by_server[key]
+
+
+@cache
+def _relaxed(profile: Profile) -> Profile:
+    return replace(profile, strict=None)
+
+
+class Conversation:
+    def __init__(self, model: "HttpModel", request: ModelRequest) -> None:
+        self.model = model
+        self.endpoint = endpoint = locate(model.server, model.base_url, model.api_key)
+        self.server = server = endpoint.server
+        self.streamed = request.on_delta is not None
+        self.settings: Json = {**model.settings, **request.settings}
+        self.compiled = compiled(model, request.offer, server)
+        self.lowered = self.compiled.lowered
+        self.answers_apart = bool(
+            self.compiled.tools and self.compiled.native_output and not model.takes_schema_with_tools(server)
+        )
+        """Whether the tools and the answer's schema have to go in separate requests."""
+        self._made_from = (request.offer, request.instructions, dict(request.settings))
+        self._instructions = request.instructions
+        self._extra_body: Mapping[str, Any] = self.settings.pop("extra_body", None) or {}
+        extra_headers = self.settings.pop("extra_headers", None) or {}
+        headers = {"content-type": "application/json", **endpoint.headers, **model.headers(self)}
+        self.headers = headers | {name.lower(): value for name, value in extra_headers.items()}
+        url = endpoint.url + model.path(self.streamed)
+        self.url = f"{url}{'&' if '?' in url else '?'}{endpoint.query}" if endpoint.query else url
+        self._origin = f"{server.protocol}:{'unknown' if server.unknown else server.provider}"
+        self._heads: dict[bool, bytes] = {}
+        self._history = bytearray()
+        self._encoded = 0
+
+    def serves(self, model: "HttpModel", request: ModelRequest) -> bool:
+        return (
+            model is self.model
+            and self._made_from == (request.offer, request.instructions, request.settings)
+            and self.streamed == (request.on_delta is not None)
+            and self._encoded <= len(request.messages)
+        )
+
+    def body(self, messages: Sequence[Message], answer_only: bool, aside: Sequence[Message] = ()) -> bytes:
+        """The request. `aside` follows the messages in this request alone."""
+        if self._encoded < len(messages):
+            self._history += self._encode(messages[self._encoded :])
+            self._encoded = len(messages)
+        head = self._heads.get(answer_only) or self._heads.setdefault(answer_only, self._head(answer_only))
+        tail = self._encode(aside) if aside else b""
+        with memoryview(self._history) as history:
+            return b"".join((head, history[1:] if head.endswith(b"[") else history, tail, b"]}"))
+
+    def _encode(self, messages: Sequence[Message]) -> bytes:
+        items = self.model.encode(messages, self)
+        return b"," + dumps(items)[1:-1] if items else b""
+
+    def _head(self, answer_only: bool) -> bytes:
+        """The request up to its open list of messages."""
+        compiled, instructions = self.compiled, self._instructions
+        output = compiled.native_output if answer_only or not self.answers_apart else None
+        if compiled.output_prompt and (output is None or self.server.output != "schema"):
+            instructions = f"{instructions}\n\n{compiled.output_prompt}".lstrip()
+        tools = b"" if answer_only else compiled.tools
+        fields = _merged(self.model.fields(self, instructions, output, bool(tools)), self._extra_body)
+        if hosted_tools := fields.pop("tools", None):
+            tools = b",".join(filter(None, (tools, dumps(hosted_tools)[1:-1])))
+        key = self.model.messages_key
+        fields[key] = fields.pop(key, [])
+        head = dumps(fields)[:-2]
+        return b'{"tools":[%b],%b' % (tools, head[1:]) if tools else head
+
+    def message(self, reply: Reply) -> AssistantMessage:
+        output = self.lowered.output
+        return AssistantMessage(
+            text=reply.text,
+            calls=tuple([self._call(*call) for call in reply.calls]),
+            stop=reply.stop,
+            usage=reply.usage,
+            model=expect(str, reply.model or self.model.name),
+            provider=self.server.provider,
+            thinking=reply.thinking,
+            media=tuple(reply.media),
+            decoded=output.decoder.decode(reply.text) if output and not reply.calls else None,
+            native={"origin": self._origin, "turn": reply.native} if reply.native else None,
+        )
+
+    def _call(self, call_id: Any, name: Any, arguments: Any) -> ToolCall:
+        if not isinstance(arguments, str):
+            arguments = "" if arguments is None else dumps(arguments).decode()
+        call_id, name = str(call_id or ""), expect(str, name or "")
+        tool = self.lowered.tool_called(name)
+        if tool is None:
+            return ToolCall(call_id, name, arguments)
+        return ToolCall(call_id, tool.name, arguments, tool.decoder.decode(arguments))
+
+    def native_turn(self, message: AssistantMessage) -> Any:
+        """The turn as received, if this server sent it whole. Another would refuse its signatures."""
+        native = message.native
+        ours = isinstance(native, dict) and native.get("origin") == self._origin
+        return native["turn"] if ours and message.stop in ("done", "continue") else None
+
+    def wire_id(self, call_id: str) -> str:
+        if self.server.call_id.fullmatch(call_id):
+            return call_id
+        return hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:9]
+
+    def secrets(self) -> list[str]:
+        return [
+            str(value).rpartition(" ")[2]
+            for name, value in self.headers.items()
+            if any(word in name for word in _CREDENTIAL_WORDS)
+        ]
+
+
+def _merged(fields: Json, extra: Mapping[str, Any]) -> Json:
+    """Objects merge key by key, and `None` takes a field out."""
+    for key, value in extra.items():
+        if value is None:
+            fields.pop(key, None)
+        elif isinstance(value, Mapping) and isinstance(fields.get(key), dict):
+            fields[key] = _merged(dict(fields[key]), value)
+        else:
+            fields[key] = value
+    return fields

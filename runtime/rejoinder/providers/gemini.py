@@ -1,0 +1,202 @@
+"""Gemini's generateContent protocol."""
+
+import base64
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+from urllib.parse import quote
+
+from rejoinder_compiler.lowering import Lowered, LoweredOffer
+
+from ..messages import AssistantMessage, Media, Message, StopReason, TokenUsage, ToolCall
+from .base import HttpModel
+from .conversation import Conversation
+from .errors import Fault
+from .servers import Server
+from .wire import Delta, Json, Reader, Reply, as_object, count, expect
+
+_SETTINGS = {
+    "temperature": "temperature",
+    "top_p": "topP",
+    "max_output_tokens": "maxOutputTokens",
+    "stop": "stopSequences",
+    "seed": "seed",
+    "reasoning_effort": "effort",
+    "thinking_budget": "budget",
+}
+_FILTERED = re.compile(r"SAFETY|RECITATION|BLOCKLIST|PROHIBITED_CONTENT|SPII|MODEL_ARMOR|LANGUAGE")
+_BEFORE_GEMINI_3 = re.compile(r"gemini-[12]\b")
+_FOREIGN_SIGNATURE = "skip_thought_signature_validator"
+
+
+class Gemini(HttpModel):
+    """A model of the Gemini API."""
+
+    default_server = "gemini"
+    messages_key = "contents"
+
+    def path(self, streamed: bool) -> str:
+        name = quote(self.name.removeprefix("models/"), safe="")
+        return f"/models/{name}:{'streamGenerateContent?alt=sse' if streamed else 'generateContent'}"
+
+    def headers(self, conversation: Conversation) -> dict[str, str]:
+        key = conversation.endpoint.key
+        return {"x-goog-api-key": key} if key else {}
+
+    def takes_schema_with_tools(self, server: Server) -> bool:
+        return not _BEFORE_GEMINI_3.search(self.name)
+
+    def tools(self, offer: LoweredOffer) -> list[Json]:
+        declarations = [
+            {"name": tool.wire_name, "description": tool.description, "parametersJsonSchema": tool.schema}
+            for tool in offer.tools
+        ]
+        return [{"functionDeclarations": declarations}]
+
+    def fields(
+        self, conversation: Conversation, instructions: str, output: Lowered | None, has_tools: bool
+    ) -> Json:
+        settings = dict(conversation.settings)
+        if settings.get("parallel_tool_calls"):
+            del settings["parallel_tool_calls"]
+        config = self.renamed(settings, _SETTINGS)
+        effort, budget = config.pop("effort", None), config.pop("budget", None)
+        if isinstance(config.get("stopSequences"), str):
+            config["stopSequences"] = [config["stopSequences"]]
+        if budget == 0 or effort == "none":
+            config["thinkingConfig"] = {"thinkingBudget": 0}
+        elif budget or effort:
+            amount = {"thinkingBudget": budget} if budget else {"thinkingLevel": effort.upper()}
+            config["thinkingConfig"] = {**amount, "includeThoughts": True}
+        if output:
+            config |= {"responseMimeType": "application/json", "responseJsonSchema": output.schema}
+        fields: Json = {"generationConfig": config}
+        if instructions:
+            fields["systemInstruction"] = {"parts": [{"text": instructions}]}
+        return fields
+
+    def encode(self, messages: Sequence[Message], conversation: Conversation) -> list[Json]:
+        items = []
+        for role, group in groupby(messages, key=lambda message: message.role):
+            if parts := [part for message in group for part in _parts(message, conversation)]:
+                items.append({"role": "model" if role == "assistant" else "user", "parts": parts})
+        return items
+
+    def reader(self, conversation: Conversation) -> Reader:
+        return _Reader()
+
+
+def _parts(message: Message, conversation: Conversation) -> list[Json]:
+    if message.role == "user":
+        return [_part(part) for part in message.parts]
+    if message.role == "assistant":
+        return _assistant(message, conversation)
+    name = conversation.lowered.wire_name(message.name)
+    response = {"error" if message.is_error else "output": message.content}
+    return [{"functionResponse": {"id": message.call_id, "name": name, "response": response}}]
+
+
+def _part(part: str | Media) -> Json:
+    if isinstance(part, str):
+        return {"text": part}
+    if part.url:
+        return {"fileData": {"mimeType": part.media_type, "fileUri": part.url}}
+    return {"inlineData": {"mimeType": part.media_type, "data": part.as_base64()}}
+
+
+def _assistant(message: AssistantMessage, conversation: Conversation) -> list[Json]:
+    def call_part(call: ToolCall) -> Json:
+        name = conversation.lowered.wire_name(call.name)
+        return {"functionCall": {"id": call.id, "name": name, "args": as_object(call.arguments) or {}}}
+
+    native = conversation.native_turn(message)
+    calls = [call_part(call) for call in message.calls]
+    if native is not None:
+        remaining = iter(calls)
+        return [part | next(remaining, {}) if "functionCall" in part else part for part in native]
+    if calls:
+        calls[0]["thoughtSignature"] = _FOREIGN_SIGNATURE
+    return [{"text": message.text}, *calls] if message.text else calls
+
+
+class _Reader(Reader):
+    """A whole reply is read as a stream's only event."""
+
+    def __init__(self) -> None:
+        self._parts: list[Json] = []
+        self._ending: Json = {}
+        self._blocked = False
+        self._usage: Json = {}
+        self._model: Any = None
+
+    def whole(self, body: Json) -> Reply:
+        self.feed(body)
+        if not (self._parts or self._ending or self._blocked):
+            raise ValueError("no candidate")
+        return self._reply()
+
+    def feed(self, event: Json) -> Sequence[Delta]:
+        self._usage = event.get("usageMetadata") or self._usage
+        self._model = event.get("modelVersion") or self._model
+        if not (candidates := event.get("candidates")):
+            self._blocked |= bool((event.get("promptFeedback") or {}).get("blockReason"))
+            return ()
+        candidate = candidates[0]
+        if candidate.get("finishReason"):
+            self._ending = candidate
+        deltas: list[Delta] = []
+        for part in (candidate.get("content") or {}).get("parts") or ():
+            self._parts.append(part)
+            if text := expect(str, part.get("text", "")):
+                deltas.append(("thinking" if part.get("thought") else "text", text))
+        return deltas
+
+    def finish(self, saw_done: bool) -> Reply | None:
+        return self._reply() if self._ending or self._blocked else None
+
+    def _reply(self) -> Reply:
+        parts, usage = _joined(self._parts), self._usage
+        calls = [part["functionCall"] for part in parts if "functionCall" in part]
+        blobs = [part["inlineData"] for part in parts if "inlineData" in part and not part.get("thought")]
+        return Reply(
+            text="".join([part.get("text", "") for part in parts if not part.get("thought")]),
+            thinking="".join([part.get("text", "") for part in parts if part.get("thought")]),
+            calls=[(call.get("id"), call.get("name"), call.get("args")) for call in calls],
+            stop=self._stop(),
+            usage=TokenUsage(
+                input_tokens=count(usage.get("promptTokenCount"), usage.get("toolUsePromptTokenCount")),
+                output_tokens=count(usage.get("candidatesTokenCount"), usage.get("thoughtsTokenCount")),
+                cached_tokens=count(usage.get("cachedContentTokenCount")),
+                reasoning_tokens=count(usage.get("thoughtsTokenCount")),
+            ),
+            model=self._model,
+            native=parts,
+            media=[
+                Media(media_type=expect(str, blob["mimeType"]), data=base64.b64decode(blob["data"], b"-_"))
+                for blob in blobs
+            ],
+        )
+
+    def _stop(self) -> StopReason:
+        reason = self._ending.get("finishReason", "STOP")
+        if self._blocked or _FILTERED.search(reason):
+            return "filtered"
+        if reason == "MAX_TOKENS":
+            return "truncated"
+        if reason != "STOP":
+            raise Fault("provider_error", f"finishReason: {reason} {self._ending.get('finishMessage', '')}")
+        return "done"
+
+
+def _joined(parts: list[Json]) -> list[Json]:
+    """Joins streamed text. A part that carries a signature must stay as it came."""
+    joined: list[Json] = []
+    for (plain, thought), group in groupby(
+        parts, key=lambda part: (part.keys() <= {"text", "thought"}, part.get("thought"))
+    ):
+        if not plain:
+            joined += group
+        elif text := "".join([part.get("text", "") for part in group]):
+            joined.append({"text": text, "thought": True} if thought else {"text": text})
+    return joined

@@ -1,0 +1,101 @@
+"""Chat Completions: OpenAI's older protocol, and the one that compatible servers speak."""
+
+import re
+from collections.abc import Sequence
+
+from rejoinder_compiler.lowering import Lowered, LoweredOffer
+
+from ..messages import AssistantMessage, Message, as_openai_dict
+from .base import HttpModel
+from .chat_reader import ChatReader
+from .conversation import Conversation
+from .wire import Json, valid_arguments
+
+_SETTINGS = {
+    "temperature": "temperature",
+    "top_p": "top_p",
+    "max_output_tokens": "max_tokens",
+    "stop": "stop",
+    "seed": "seed",
+    "parallel_tool_calls": "parallel_tool_calls",
+    "reasoning_effort": "reasoning_effort",
+}
+_OPENAI_MODEL = re.compile(r"gpt-\d|o\d")
+
+
+class OpenAIChat(HttpModel):
+    """A model behind `/chat/completions`: OpenAI, Ollama, vLLM, llama.cpp and other compatible servers."""
+
+    default_server = "openai-chat"
+    messages_key = "messages"
+
+    def path(self, streamed: bool) -> str:
+        return "/chat/completions"
+
+    def tools(self, offer: LoweredOffer) -> list[Json]:
+        tools = []
+        for tool in offer.tools:
+            function: Json = {
+                "name": tool.wire_name,
+                "description": tool.description,
+                "parameters": tool.schema,
+            }
+            if offer.profile.strict:
+                function["strict"] = tool.strict
+            tools.append({"type": "function", "function": function})
+        return tools
+
+    def fields(
+        self, conversation: Conversation, instructions: str, output: Lowered | None, has_tools: bool
+    ) -> Json:
+        server = conversation.server
+        fields: Json = {"model": self.name}
+        if conversation.settings:
+            # OpenAI's own models refuse `max_tokens`, also through a gateway.
+            names = (self.server if _OPENAI_MODEL.match(self.name) else server).setting_names
+            fields |= self.renamed(conversation.settings, {**_SETTINGS, **names})
+        if not has_tools:
+            fields.pop("parallel_tool_calls", None)
+        if output and server.output == "json_and_prompt":
+            fields["response_format"] = {"type": "json_object"}
+        elif output:
+            schema = {"name": output.wire_name, "schema": output.schema, "strict": output.strict}
+            fields["response_format"] = {"type": "json_schema", "json_schema": schema}
+        if conversation.streamed:
+            fields["stream"] = True
+            if server.stream_options:
+                fields["stream_options"] = {"include_usage": True}
+        if instructions:
+            fields["messages"] = [{"role": "system", "content": instructions}]
+        return fields
+
+    def encode(self, messages: Sequence[Message], conversation: Conversation) -> list[Json]:
+        items = []
+        for message in messages:
+            if message.role == "assistant":
+                items.append(_assistant(message, conversation))
+            else:
+                items.append(as_openai_dict(message))
+                if message.role == "tool":
+                    items[-1]["tool_call_id"] = conversation.wire_id(message.call_id)
+        return items
+
+    def reader(self, conversation: Conversation) -> ChatReader:
+        return ChatReader()
+
+
+def _assistant(message: AssistantMessage, conversation: Conversation) -> Json:
+    item = as_openai_dict(message)
+    native = conversation.native_turn(message) or {}
+    call_extras = iter(native.get("calls", ()))
+    for call in item.get("tool_calls", ()):
+        function = call["function"]
+        function["name"] = conversation.lowered.wire_name(function["name"])
+        function["arguments"] = valid_arguments(function["arguments"])
+        call["id"] = conversation.wire_id(call["id"])
+        call.update(next(call_extras, ()))
+    if message.calls and conversation.server.provider == "deepseek":
+        # It refuses a tool turn without this, even one that another provider wrote.
+        item["reasoning_content"] = ""
+    item.update(native.get("message", ()))
+    return item

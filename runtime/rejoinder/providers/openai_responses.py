@@ -1,0 +1,200 @@
+"""OpenAI's Responses protocol."""
+
+import base64
+from collections.abc import Sequence
+
+from rejoinder_compiler.lowering import Lowered, LoweredOffer
+
+from ..messages import AssistantMessage, Media, Message, StopReason, TokenUsage, ToolCall
+from .base import HttpModel
+from .conversation import Conversation
+from .errors import Fault
+from .wire import Delta, ErrorReply, Json, Reader, Reply, count, expect, valid_arguments
+
+_SETTINGS = {
+    "temperature": "temperature",
+    "top_p": "top_p",
+    "max_output_tokens": "max_output_tokens",
+    "parallel_tool_calls": "parallel_tool_calls",
+    "reasoning_effort": "reasoning",
+}
+_THINKING_DELTAS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+
+
+class OpenAIResponses(HttpModel):
+    """A model behind `/responses`. OpenAI is asked not to store the exchange."""
+
+    default_server = "openai"
+    messages_key = "input"
+
+    def path(self, streamed: bool) -> str:
+        return "/responses"
+
+    def tools(self, offer: LoweredOffer) -> list[Json]:
+        return [
+            {
+                "type": "function",
+                "name": tool.wire_name,
+                "description": tool.description,
+                "parameters": tool.schema,
+                "strict": tool.strict,
+            }
+            for tool in offer.tools
+        ]
+
+    def fields(
+        self, conversation: Conversation, instructions: str, output: Lowered | None, has_tools: bool
+    ) -> Json:
+        fields = {"model": self.name, "store": False, **self.renamed(conversation.settings, _SETTINGS)}
+        if effort := fields.get("reasoning"):
+            fields["reasoning"] = (
+                {"effort": effort} if effort == "none" else {"effort": effort, "summary": "auto"}
+            )
+        if instructions:
+            fields["instructions"] = instructions
+        if output:
+            schema = {"name": output.wire_name, "schema": output.schema, "strict": output.strict}
+            fields["text"] = {"format": {"type": "json_schema", **schema}}
+        if conversation.streamed:
+            fields["stream"] = True
+        return fields
+
+    def encode(self, messages: Sequence[Message], conversation: Conversation) -> list[Json]:
+        items: list[Json] = []
+        for message in messages:
+            if message.role == "assistant":
+                items += _assistant(message, conversation)
+            elif message.role == "tool":
+                call_id = conversation.wire_id(message.call_id)
+                items.append({"type": "function_call_output", "call_id": call_id, "output": message.content})
+            elif len(message.parts) == 1 and isinstance(message.parts[0], str):
+                items.append({"role": "user", "content": message.parts[0]})
+            else:
+                items.append({"role": "user", "content": [_part(part) for part in message.parts]})
+        return items
+
+    def reader(self, conversation: Conversation) -> Reader:
+        # llama.cpp reports a reply that ran into the cap as completed.
+        return _Reader(
+            conversation.settings.get("max_output_tokens") if conversation.server.unknown else None
+        )
+
+
+def _part(part: str | Media) -> Json:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    if part.is_image:
+        return {"type": "input_image", "image_url": part.as_url(), "detail": "auto"}
+    if part.url:
+        return {"type": "input_file", "file_url": part.url}
+    return {"type": "input_file", "filename": part.name or "file", "file_data": part.as_url()}
+
+
+def _assistant(message: AssistantMessage, conversation: Conversation) -> list[Json]:
+    def call_item(call: ToolCall) -> Json:
+        return {
+            "type": "function_call",
+            "call_id": conversation.wire_id(call.id),
+            "name": conversation.lowered.wire_name(call.name),
+            "arguments": valid_arguments(call.arguments),
+        }
+
+    calls = map(call_item, message.calls)
+    native = conversation.native_turn(message)
+    if native is None:
+        text = [{"type": "message", "role": "assistant", "content": message.text}] if message.text else []
+        return [*text, *calls]
+    items = [item | next(calls, {}) if item["type"] == "function_call" else item for item in native]
+    # Reasoning is refused unless the item that it led to follows it.
+    while items and items[-1]["type"] == "reasoning":
+        items.pop()
+    return items
+
+
+class _Reader(Reader):
+    def __init__(self, token_cap: int | None) -> None:
+        self._token_cap = token_cap
+        self._items: list[Json] = []
+        self._response: Json | None = None
+        self._has_thought = False
+
+    def feed(self, event: Json) -> Sequence[Delta]:
+        kind = event.get("type")
+        if kind == "response.output_text.delta":
+            return (("text", expect(str, event["delta"])),) if event["delta"] else ()
+        if kind in _THINKING_DELTAS and event["delta"]:
+            self._has_thought = True
+            return (("thinking", expect(str, event["delta"])),)
+        if kind == "response.reasoning_summary_part.added" and self._has_thought:
+            return (("thinking", "\n\n"),)
+        if kind == "response.output_item.done":
+            self._items.append(event["item"])
+        elif kind in _ENDINGS:
+            self._response = {"status": kind.removeprefix("response."), **event["response"]}
+            if self._response.get("error"):
+                raise ErrorReply(self._response)
+        return ()
+
+    def finish(self, saw_done: bool) -> Reply | None:
+        if self._response is None:
+            return None
+        # The last event repeats the items, but some servers leave them out of it.
+        listed = self._response.get("output") or []
+        return self.whole(
+            {**self._response, "output": self._items if len(self._items) >= len(listed) else listed}
+        )
+
+    def whole(self, body: Json) -> Reply:
+        status = body.get("status") or "completed"
+        if status not in ("completed", "incomplete"):
+            raise Fault("provider_error", f"the response's status is {status!r}", retry=status == "failed")
+        answer: list[str] = []
+        commentary: list[str] = []
+        thinking, refusal, calls, media = [], [], [], []
+        for item in expect(list, body["output"]):
+            if item["type"] == "message":
+                for part in item["content"]:
+                    if part["type"] == "refusal":
+                        refusal.append(part["refusal"])
+                    elif part["type"] == "output_text":
+                        (commentary if item.get("phase") == "commentary" else answer).append(part["text"])
+            elif item["type"] == "function_call":
+                calls.append((item.get("call_id"), item.get("name"), item.get("arguments")))
+            elif item["type"] == "reasoning":
+                thinking += [part["text"] for part in item.get("summary") or item.get("content") or ()]
+            elif item["type"] == "image_generation_call" and item.get("result"):
+                media_type = f"image/{item.get('output_format') or 'png'}"
+                media.append(Media.image(base64.b64decode(item["result"]), media_type))
+        usage = _usage(body.get("usage") or {})
+        stop: StopReason = "done"
+        if status == "incomplete":
+            reason = (body.get("incomplete_details") or {}).get("reason")
+            stop = "filtered" if reason == "content_filter" else "truncated"
+        elif refusal:
+            stop = "refused"
+        elif self._token_cap and (usage.output_tokens or 0) >= self._token_cap:
+            stop = "truncated"
+        elif commentary and not answer and not calls:
+            stop = "continue"
+        return Reply(
+            text="".join(answer or refusal or commentary),
+            thinking="\n\n".join(thinking),
+            calls=calls,
+            stop=stop,
+            usage=usage,
+            model=body.get("model"),
+            native=body["output"],
+            media=media,
+        )
+
+
+def _usage(usage: Json) -> TokenUsage:
+    details = usage.get("input_tokens_details") or {}
+    return TokenUsage(
+        count(usage.get("input_tokens")),
+        count(usage.get("output_tokens")),
+        count(details.get("cached_tokens")),
+        count(details.get("cache_write_tokens")),
+        count((usage.get("output_tokens_details") or {}).get("reasoning_tokens")),
+    )

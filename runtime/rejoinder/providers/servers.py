@@ -1,0 +1,204 @@
+"""The servers that a model string can name, as rows of data, and where each one's key may go."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
+from typing import Literal
+from urllib.parse import urlsplit
+
+from rejoinder_compiler.lowering import Profile, profiles
+
+from ..model import ModelError
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Server:
+    protocol: Literal["chat", "responses", "anthropic", "gemini"] = "chat"
+    label: str
+    provider: str
+    """Its id in `genai-prices`."""
+    url: str | None
+    url_variable: str
+    api_root: str = ""
+    """Added to a base URL that does not end in a version."""
+    key_variables: tuple[str, ...]
+    needs_key: bool = True
+    header_variables: Mapping[str, str] = field(default_factory=dict)
+    profile: Profile = profiles.COMPATIBLE
+    output: Literal["schema", "schema_and_prompt", "json_and_prompt"] = "schema_and_prompt"
+    """How an answer's schema is given. Local servers enforce one without showing it to the model."""
+    schema_with_tools: bool = False
+    setting_names: Mapping[str, str] = field(default_factory=dict)
+    stream_options: bool = True
+    call_id: re.Pattern[str] = re.compile(r".+")
+    unknown: bool = False
+
+
+_OPENAI = Server(
+    protocol="responses",
+    label="OpenAI",
+    provider="openai",
+    url="https://api.openai.com/v1",
+    url_variable="OPENAI_BASE_URL",
+    key_variables=("OPENAI_API_KEY",),
+    header_variables={"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"},
+    profile=profiles.OPENAI,
+    output="schema",
+    schema_with_tools=True,
+    call_id=re.compile(r".{1,64}"),
+)
+_OPENAI_CHAT = replace(
+    _OPENAI,
+    protocol="chat",
+    setting_names={"max_output_tokens": "max_completion_tokens"},
+    call_id=re.compile(r".{1,40}"),
+)
+
+
+def _azure(server: Server) -> Server:
+    return replace(
+        server,
+        label="Azure OpenAI",
+        provider="azure",
+        url=None,
+        url_variable="AZURE_OPENAI_ENDPOINT",
+        api_root="/openai/v1",
+        key_variables=("AZURE_OPENAI_API_KEY",),
+        header_variables={},
+    )
+
+
+def _compatible(label: str, provider: str, url: str) -> Server:
+    local = url.startswith("http://")
+    return Server(
+        label=label,
+        provider=provider,
+        url=url,
+        url_variable=f"{provider.upper()}_BASE_URL",
+        api_root="/v1" if local else "",
+        key_variables=(f"{provider.upper()}_API_KEY",),
+        needs_key=not local,
+    )
+
+
+SERVERS = {
+    "openai": _OPENAI,
+    "openai-chat": _OPENAI_CHAT,
+    "anthropic": Server(
+        protocol="anthropic",
+        label="Anthropic",
+        provider="anthropic",
+        url="https://api.anthropic.com",
+        url_variable="ANTHROPIC_BASE_URL",
+        api_root="/v1",
+        key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        profile=profiles.ANTHROPIC,
+        output="schema",
+        schema_with_tools=True,
+        call_id=re.compile(r"[A-Za-z0-9_-]+"),
+    ),
+    "gemini": Server(
+        protocol="gemini",
+        label="Gemini",
+        provider="google",
+        url="https://generativelanguage.googleapis.com",
+        url_variable="GOOGLE_GEMINI_BASE_URL",
+        api_root="/v1beta",
+        key_variables=("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+        profile=profiles.GEMINI,
+        output="schema",
+        schema_with_tools=True,
+    ),
+    "azure": _azure(_OPENAI_CHAT),
+    "azure-responses": _azure(_OPENAI),
+    "ollama": _compatible("Ollama", "ollama", "http://127.0.0.1:11434/v1"),
+    "vllm": _compatible("vLLM", "vllm", "http://127.0.0.1:8000/v1"),
+    "llamacpp": _compatible("llama.cpp", "llamacpp", "http://127.0.0.1:8080/v1"),
+    "openrouter": _compatible("OpenRouter", "openrouter", "https://openrouter.ai/api/v1"),
+    "groq": replace(_compatible("Groq", "groq", "https://api.groq.com/openai/v1"), output="json_and_prompt"),
+    "deepseek": replace(
+        _compatible("DeepSeek", "deepseek", "https://api.deepseek.com"), output="json_and_prompt"
+    ),
+    "mistral": replace(
+        _compatible("Mistral", "mistral", "https://api.mistral.ai/v1"),
+        setting_names={"seed": "random_seed"},
+        stream_options=False,
+        call_id=re.compile(r"[A-Za-z0-9]{9}"),
+    ),
+}
+
+
+def server_named(name: str) -> Server:
+    if name not in SERVERS:
+        raise ValueError(f"unknown provider {name!r}; the providers are {', '.join(SERVERS)}")
+    return SERVERS[name]
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    server: Server
+    url: str
+    query: str
+    key: str | None = field(repr=False)
+    key_variable: str | None
+    headers: dict[str, str]
+
+
+def locate(server: Server, base_url: str | None, api_key: str | None) -> Endpoint:
+    """Where requests go. What the environment holds is sent only to the server's own URL or variable."""
+    configured = os.environ.get(server.url_variable, "").strip()
+    chosen = base_url if base_url is not None else configured or server.url
+    if chosen is None:
+        raise ModelError("connection", f"{server.label} has no address. Set {server.url_variable}.")
+    address = _address(chosen, server.api_root)
+    if address is None:
+        origin = server.url_variable if base_url is None else "`base_url`"
+        raise ModelError("connection", f"{origin} is not a URL. Write it as http://host:port/v1.")
+    official = address == _address(server.url or "", server.api_root)
+    key, key_variable, headers = api_key, None, {}
+    if official or address == _address(configured, server.api_root):
+        for header, variable in server.header_variables.items():
+            if value := os.environ.get(variable):
+                headers[header] = value
+        for variable in server.key_variables if api_key is None else ():
+            if key := os.environ.get(variable, "").strip():
+                key_variable = variable
+                break
+    if official and server.needs_key and not key:
+        raise ModelError(
+            "missing_key", f"{server.label} needs a key. Set {server.key_variables[0]}, or pass `api_key`."
+        )
+    return Endpoint(server if official else _elsewhere(server), *address, key, key_variable, headers)
+
+
+@lru_cache(maxsize=256)
+def _address(url: str, api_root: str) -> tuple[str, str] | None:
+    try:
+        parts = urlsplit(url.strip())
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            return None
+    except ValueError:
+        return None
+    path = parts.path.rstrip("/")
+    if not re.search(r"/v\d\w*$", path):
+        path += api_root
+    return f"{parts.scheme}://{parts.netloc}{path}", parts.query
+
+
+@cache
+def _elsewhere(server: Server) -> Server:
+    """Anything may answer at another address in OpenAI's or Anthropic's protocol, so less is assumed."""
+    if server.provider not in ("openai", "anthropic"):
+        return server
+    return replace(
+        server,
+        label="The model server",
+        profile=profiles.UNKNOWN_SERVER if server.provider == "openai" else server.profile,
+        output="schema_and_prompt",
+        schema_with_tools=server.protocol != "chat",
+        setting_names={},
+        call_id=re.compile(r".+") if server.provider == "openai" else server.call_id,
+        unknown=True,
+    )
