@@ -1,0 +1,158 @@
+"""Everything that is derived from one agent class, each part built on first use."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from .arguments import Arguments, link_arguments
+from .declarations import Bases
+from .diagnostics import DeclarationError, Diagnostic
+from .frontend import Site, object_root, read_agent
+from .ir import Agent, Link, Tool
+from .models import Models
+from .offer import Offer, ToolSpec
+from .parsing import Parser
+from .signatures import unwrap_member
+
+
+@dataclass(frozen=True, slots=True)
+class Callee:
+    """What a name in a model's call stands for: a tool or a link."""
+
+    description: str
+    arguments: Arguments
+    tool: Tool | None = None
+    link: Link | None = None
+
+
+def compiled(cls: type[Any]) -> "CompiledAgent":
+    return cls.__rejoinder__  # type: ignore[no-any-return]
+
+
+def compile_class(cls: type[Any], bases: Bases, site: Site) -> None:
+    """Check a new class. What refers to a name that is not defined yet is checked at first use."""
+    cls.__rejoinder__ = agent = CompiledAgent(cls, bases, site)
+    if read := read_agent(cls, bases, last_chance=False):
+        agent.ir = read
+
+
+class CompiledAgent:
+    def __init__(self, cls: type[Any], bases: Bases, site: Site) -> None:
+        self.cls = cls
+        self.bases = bases
+        self.site = site
+        self._offers: dict[tuple[str, ...], Offer] = {}
+
+    @cached_property
+    def ir(self) -> Agent:
+        agent = read_agent(self.cls, self.bases, last_chance=True)
+        assert agent
+        return agent
+
+    @cached_property
+    def models(self) -> Models:
+        return vars(self).setdefault("models", Models(self))  # type: ignore[no-any-return]
+
+    def target(self, link: Link) -> "CompiledAgent":
+        return compiled(link.target)
+
+    def describe(self, link: Link) -> str:
+        return link.description or self.target(link).ir.description
+
+    @cached_property
+    def tree(self) -> tuple["CompiledAgent", ...]:
+        """This agent and each one that it can reach, once."""
+        agents = [self]
+        by_name = {self.ir.name: self}
+        for agent in agents:
+            for link in agent.ir.links:
+                target = self.target(link)
+                if target.ir.name not in by_name:
+                    by_name[target.ir.name] = target
+                    agents.append(target)
+                elif by_name[target.ir.name] is not target:
+                    message = (
+                        f"`{self.ir.name}` reaches two agents called `{target.ir.name}`, in "
+                        f"`{by_name[target.ir.name].cls.__module__}` and `{target.cls.__module__}`"
+                    )
+                    fix = (
+                        "rename one, or link a subclass of it: tags and schema names come from the class name"
+                    )
+                    raise DeclarationError([Diagnostic("duplicate-agent", link.location, message, fix)])
+        return tuple(agents)
+
+    @cached_property
+    def callees(self) -> dict[str, Callee]:
+        tools = {
+            tool.name: Callee(tool.description, Arguments(tool.parameters), tool) for tool in self.ir.tools
+        }
+        return tools | {
+            link.name: Callee(self.describe(link), link_arguments(self.target(link).ir.input), link=link)
+            for link in self.ir.links
+        }
+
+    def find_tool(self, wanted: Any) -> Tool:
+        """The tool with this name, or that this method declares or overrides."""
+        function = getattr(wanted, "__func__", wanted)
+        for tool in self.ir.tools:
+            members = (unwrap_member(vars(owner).get(tool.method)) for owner in self.cls.__mro__)
+            if tool.name == wanted if isinstance(wanted, str) else function in members:
+                return tool
+        names = ", ".join(tool.name for tool in self.ir.tools) or "none"
+        raise ValueError(
+            f"{self.ir.name} has no tool {getattr(wanted, '__qualname__', wanted)!r}; it has: {names}"
+        )
+
+    @cached_property
+    def has_public_tools(self) -> bool:
+        return bool(self.ir.public_tools)
+
+    @cached_property
+    def hides_arguments(self) -> bool:
+        """Whether a call to a misspelt name could hold something that must not be shown."""
+        return any(
+            each.arguments.is_sensitive or (each.tool and each.tool.private) for each in self.callees.values()
+        )
+
+    @cached_property
+    def output_parser(self) -> Parser | None:
+        return None if self.ir.output.annotation is str else Parser(self.ir.output.schema, closed=False)
+
+    def offer(self, absent_links: tuple[str, ...] = ()) -> Offer:
+        if absent_links not in self._offers:
+            tools = tuple(
+                ToolSpec(name, callee.description, callee.arguments.json_schema)
+                for name, callee in self.callees.items()
+                if name not in absent_links
+            )
+            schema = object_root(self.ir.output.json_schema) if self.output_parser else None
+            self._offers[absent_links] = Offer(tools, schema, f"{self.ir.name}Output")
+        return self._offers[absent_links]
+
+    def difference_from(self, declared: "CompiledAgent") -> str | None:
+        """Why runs of this subclass could not be recorded as `declared`, if they could not."""
+        ours, theirs = self._contract, declared._contract
+        if changed := [part for part in ours | theirs if ours.get(part) != theirs.get(part)]:
+            return f"they differ in {', '.join(changed)}"
+        for tool in self.ir.tools:
+            # The declared class's options are the ones that apply.
+            other = declared.callees[tool.name].tool
+            assert other
+            approval = tool.needs_approval and other.needs_approval not in (True, tool.needs_approval)
+            if approval or tool.external > other.external or tool.private > other.private:
+                return f"it guards tool `{tool.name}` more strictly"
+        return None
+
+    @cached_property
+    def _contract(self) -> dict[str, Any]:
+        agent = self.ir
+        tools = {
+            f"tool `{tool.name}`": (
+                [(each.name, each.alias, each.required, each.type.json_schema) for each in tool.parameters],
+                (tool.method, tool.context_parameters, tool.positional, tool.returns.dumped_schema),
+            )
+            for tool in agent.tools
+        }
+        links = {f"link `{link.name}`": link.target for link in agent.links}
+        output = getattr(self.cls, "output_schema", None) or agent.output.annotation
+        return {"their output": output, "their input": agent.input.annotation, **tools, **links}
