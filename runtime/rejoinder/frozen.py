@@ -1,0 +1,59 @@
+"""The base of every public model."""
+
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class FrozenModel(BaseModel):
+    # Not a pydantic private attribute: those count in `==`, and cost time on every instance.
+    __slots__ = ("_unpublished",)
+
+    model_config = ConfigDict(
+        frozen=True,
+        defer_build=True,
+        protected_namespaces=(),
+        json_schema_serialization_defaults_required=True,
+    )
+
+    @classmethod
+    def model_json_schema(cls, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """The schema of what is dumped, unless another `mode` is asked for."""
+        return super().model_json_schema(*args, **{"mode": "serialization", **kwargs})
+
+    def __copy__(self) -> Self:
+        return _keep(super().__copy__(), unpublished(self))
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        return _keep(super().__deepcopy__(memo), unpublished(self))
+
+
+_slots = vars(BaseModel)
+_set_fields_set = _slots["__pydantic_fields_set__"].__set__
+_set_extra = _slots["__pydantic_extra__"].__set__
+_set_private = _slots["__pydantic_private__"].__set__
+_set_dict = _slots["__dict__"].__set__
+_set_unpublished = vars(FrozenModel)["_unpublished"].__set__
+
+
+def fill(model: type[Model], values: dict[str, Any], hidden: Any = None) -> Model:
+    """`model_construct` for values that are validated, complete and in field order: five times cheaper."""
+    instance = object.__new__(model)
+    _set_dict(instance, values)
+    _set_fields_set(instance, {*values})
+    _set_extra(instance, None)
+    _set_private(instance, None)
+    _set_unpublished(instance, hidden)
+    return instance
+
+
+def unpublished(instance: FrozenModel) -> Any:
+    """What the runtime keeps beside the fields. `None` on an instance that was loaded from JSON."""
+    return getattr(instance, "_unpublished", None)
+
+
+def _keep(instance: Model, hidden: Any) -> Model:
+    _set_unpublished(instance, hidden)
+    return instance

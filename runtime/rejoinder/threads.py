@@ -1,0 +1,68 @@
+"""Where sync code meets the event loop: sync tools, and `run_sync`."""
+
+import asyncio
+import contextvars
+import os
+import threading
+import weakref
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+MAX_TOOL_THREADS = 256
+
+_per_thread = threading.local()
+_inherited_loops: list[asyncio.AbstractEventLoop] = []
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    # asyncio's own pool has a handful of threads, which slow tools would fill.
+    return ThreadPoolExecutor(MAX_TOOL_THREADS, "rejoinder-tool")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def in_thread(function: Callable[[], Result]) -> "asyncio.Future[Result]":
+    def call() -> Result:
+        try:
+            return function()
+        except StopIteration as error:  # a future refuses it, and would never finish
+            raise RuntimeError("the tool raised StopIteration") from error
+
+    return asyncio.get_running_loop().run_in_executor(_pool(), contextvars.copy_context().run, call)
+
+
+class _ThreadLoop:
+    """One loop for all of a thread's calls, so that connections are reused."""
+
+    def __init__(self) -> None:
+        self.process = os.getpid()
+        self.runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        weakref.finalize(self, _close, self.runner.get_loop(), self.process)
+
+
+def _close(loop: asyncio.AbstractEventLoop, process: int) -> None:
+    if process != os.getpid():
+        # A forked child shares its parent's selector, and closing would unregister the parent's sockets.
+        _inherited_loops.append(loop)
+    elif not loop.is_running():
+        loop.run_until_complete(loop.shutdown_asyncgens())
+        loop.close()
+
+
+def run_blocking(coroutine: Coroutine[Any, Any, Result]) -> Result:
+    context = contextvars.copy_context()
+    if asyncio._get_running_loop():
+        # A running loop, such as a notebook's, cannot be entered again.
+        with ThreadPoolExecutor(1, "rejoinder-run") as thread:
+            return thread.submit(context.run, asyncio.run, coroutine).result()
+    own = getattr(_per_thread, "loop", None)
+    if own is None or own.process != os.getpid():
+        own = _per_thread.loop = _ThreadLoop()
+    return own.runner.run(coroutine, context=context)

@@ -1,0 +1,87 @@
+"""The `@tool` decorator, and what a running tool can learn about its run."""
+
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, overload
+
+from rejoinder_compiler.declarations import TOOL_MARK, ToolOptions
+from rejoinder_compiler.scopes import enclosing_frames
+from rejoinder_compiler.signatures import unwrap_member
+
+from .usage import Usage, add_up
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Context:
+    """Annotate a tool's parameter with this to have it injected. The model never sees it."""
+
+    run_id: str = ""
+    session_id: str = ""
+    call_id: str = ""
+    link_path: tuple[str, ...] = ()
+    usage: Usage = field(default_factory=lambda: add_up((), 0))
+    """Of this run and its linked runs, so far."""
+    input: Any = field(default=None, repr=False)
+    """The run's `Input` model, if it was given one."""
+    arguments: dict[str, Any] = field(default_factory=dict[str, Any], repr=False)
+    """The JSON object that the model sent for this call."""
+
+
+running_call: ContextVar[Callable[[], Context] | None] = ContextVar("running_call", default=None)
+
+
+def current_context() -> Context | None:
+    """The context of the tool call that this code runs under, if any."""
+    make = running_call.get()
+    return make() if make else None
+
+
+@overload
+def tool(description: Method, /) -> Method: ...
+@overload
+def tool(
+    description: str | None = None,
+    *,
+    name: str | None = None,
+    needs_approval: bool | Callable[..., Any] = False,
+    external: bool = False,
+    private: bool = False,
+    timeout: float | None = None,
+) -> Callable[[Method], Method]: ...
+def tool(
+    description: Any = None,
+    *,
+    name: str | None = None,
+    needs_approval: bool | Callable[..., Any] = False,
+    external: bool = False,
+    private: bool = False,
+    timeout: float | None = None,
+) -> Any:
+    """Offer a method to the model. It stays callable as ordinary Python.
+
+    Args:
+        description: What the model is told. The docstring is used otherwise.
+        name: What the model calls it.
+        needs_approval: Pause before running it: always, or when a predicate over its arguments is true.
+        external: Pause in place of running it. The application supplies the result.
+        private: Keep its calls out of every dump, schema and event.
+        timeout: Seconds after which the call is cut off.
+    """
+    is_bare = not (description is None or isinstance(description, str))
+
+    def mark(member: Any) -> Any:
+        function = unwrap_member(member)
+        if not callable(function):
+            raise TypeError(f"@tool takes a method or a description, not {type(member).__name__}")
+        frames = enclosing_frames(sys._getframe(), getattr(function, "__qualname__", ""))
+        text = None if is_bare else description
+        setattr(
+            function, TOOL_MARK, ToolOptions(text, name, needs_approval, external, private, timeout, frames)
+        )
+        return member
+
+    return mark(description) if is_bare else mark
