@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from rejoinder_compiler.diagnostics import DeclarationError
+from rejoinder_compiler.settings import SettingsError
 
 from .errors import UsageError
 
@@ -35,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     try:
         return int(args.run(args))
-    except UsageError as error:
+    except (UsageError, SettingsError) as error:
         print(f"error: {error}", file=sys.stderr)
     except DeclarationError as error:
         print(error, file=sys.stderr)
