@@ -18,7 +18,14 @@ _JSON_TYPES = {
     list: "array",
     dict: "object",
 }
-_FENCE = re.compile(r"\A```[\w-]*|```\Z")
+_FENCED = re.compile(r"```[a-zA-Z]*+(.*)```", re.DOTALL)
+
+
+def unfenced(text: str) -> str:
+    """What a model put in a code fence, or else all that it wrote."""
+    text = text.strip()
+    fenced = None if text.startswith(("{", "[", '"')) else _FENCED.search(text)
+    return fenced[1].strip() if fenced else text
 
 
 def json_type(value: Any) -> str:
@@ -45,7 +52,7 @@ class Decoder:
         if not (self.wrapper or self.source_names or (self.null_omits and "null" in text)):
             return None
         try:
-            written = from_json(_FENCE.sub("", text.strip()))
+            written = from_json(unfenced(text))
         except (ValueError, TypeError):
             return None
         value = self._restore(written, [self.schema]) if self.null_omits else written

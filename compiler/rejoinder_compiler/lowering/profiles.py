@@ -15,6 +15,8 @@ class Dialect:
     """The rules that it has beyond types, properties, items and `anyOf`. `None` is all of them."""
     formats: frozenset[str] | None = None
     bad_pattern: re.Pattern[str] | None = None
+    bad_literal: re.Pattern[str] | None = None
+    """What a key or a choice may not hold."""
     max_min_items: int | None = None
     enum_types: tuple[type, ...] | None = None
     closed: bool = False
@@ -47,6 +49,7 @@ _OPENAI_STRICT = Dialect(
     keywords=_BOUNDS | {"exclusiveMinimum", "exclusiveMaximum", "multipleOf", "pattern", "format", "const"},
     formats=_FORMATS,
     bad_pattern=re.compile(_BEYOND_PLAIN_REGEX),
+    bad_literal=re.compile(r'["\\\x00-\x1f]'),
     closed=True,
     all_required=True,
 )

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from .decoder import has_type, json_type
@@ -19,7 +20,7 @@ _RULES = frozenset(
 )
 _APPLICATORS = (ONE_SCHEMA | SCHEMA_LIST | SCHEMA_MAP) - {"properties", "additionalProperties", "items"}
 _ANNOTATIONS = frozenset({"description", "title", "default", "examples", "deprecated"})
-_NOT_AT_ROOT = ("anyOf", "allOf", "not", "enum", "const")
+_NOT_AT_ROOT = ("anyOf", "oneOf", "allOf", "not", "enum", "const")
 _DEF_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -49,7 +50,7 @@ class SchemaLowering:
         for keyword in _NOT_AT_ROOT:
             if keyword in root:
                 rule = root.pop(keyword)
-                for branch in rule if keyword in ("anyOf", "allOf") else ():
+                for branch in rule if keyword in SCHEMA_LIST else ():
                     for name, child in branch.get("properties", {}).items():
                         root["properties"].setdefault(name, child)
                 self._describe(root, {keyword: rule}, "$")
@@ -58,7 +59,7 @@ class SchemaLowering:
     def output(self, wrapper: str) -> tuple[Schema, bool]:
         """An answer's schema, and whether it had to be put in an object under the key `wrapper`."""
         source = self._flatten(self._source, root=True)
-        if source.get("type") == "object" and source.keys().isdisjoint(("oneOf", *_NOT_AT_ROOT)):
+        if source.get("type") == "object" and source.keys().isdisjoint(_NOT_AT_ROOT):
             return self._finish(self._node(source, "$")), False
         self.notes.append(f"$: not an object, so it is sent as the property `{wrapper}` and unwrapped")
         properties = {wrapper: self._node(source, "$")}
@@ -180,12 +181,17 @@ class SchemaLowering:
             values and all(has_type(value, node) and not isinstance(value, dict | list) for value in values)
         ):
             raise NotStrict(f"{path} has choices that are not plain values of its type")
+        self._check_literals(values, path)
         if dialect.enum_types and any(type(value) not in dialect.enum_types for value in values):
             unsaid["enum"] = values
         elif "const" in source and (dialect.keywords is None or "const" in dialect.keywords):
             node["const"] = values[0]
         else:
             node["enum"] = values
+
+    def _check_literals(self, literals: Iterable[Any], path: str) -> None:
+        if self._dialect.bad_literal and self._dialect.bad_literal.search("".join(map(str, literals))):
+            raise NotStrict(f"{path} has a key or a choice with a quote, a backslash or a line break")
 
     def _object(self, source: Schema, node: Schema, path: str) -> None:
         dialect = self._dialect
@@ -198,7 +204,11 @@ class SchemaLowering:
             if not declared.keys() >= set(required):
                 raise NotStrict(f"{path} requires a key that it does not describe")
             node.setdefault("type", "object")
+            self._check_literals(declared, path)
             extra = False
+        elif extra is not False:
+            # Gemini refuses a required key that is not among the properties.
+            declared = declared | {name: extra or {} for name in required if name not in declared}
         properties: Schema = {}
         omits = []
         # Models write properties in order, and Claude skips an optional one that precedes a required one.
@@ -218,7 +228,7 @@ class SchemaLowering:
                 raise NotStrict(f"{child_path} means one thing when left out and another when null")
         if omits:
             self.null_omits[id(properties)] = frozenset(omits)
-        if "properties" in source or dialect.closed:
+        if properties or "properties" in source or dialect.closed:
             node["properties"] = properties
         if dialect.all_required:
             node["required"] = list(properties)

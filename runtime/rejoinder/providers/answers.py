@@ -3,15 +3,26 @@
 import re
 from typing import Literal
 
+from pydantic_core import from_json
+
 from rejoinder_compiler.lowering import WRAPPER
+from rejoinder_compiler.lowering.decoder import unfenced
 
 from ..model import OnDelta
 
+_JSON_STARTS = ("{", "[", "```")
 _WRAPPER_START = f'{{"{WRAPPER}":'
 
 
-def looks_like_json(text: str) -> bool:
-    return text.lstrip().startswith(("{", "[", "```"))
+def is_meant_as_json(text: str) -> bool:
+    """Broken JSON counts: the loop tells the model what is wrong with it."""
+    if (text := unfenced(text)).startswith(_JSON_STARTS):
+        return True
+    try:
+        from_json(text)
+    except ValueError:
+        return False
+    return True
 
 
 class ProseGate:
@@ -28,7 +39,7 @@ class ProseGate:
         self._held.append(text)
         if len(self._start) < 3:
             self._start = (self._start + text).lstrip()[:3]
-        if looks_like_json(self._start):
+        if self._start.startswith(_JSON_STARTS):
             await self.flush()
 
     async def flush(self) -> None:

@@ -9,7 +9,7 @@ from rejoinder_compiler.lowering import Lowered, LoweredOffer
 
 from ..messages import AssistantMessage, Message, TokenUsage, UserMessage
 from ..model import ModelError, ModelRequest, ModelSettings, OnDelta
-from .answers import ProseGate, Unwrapper, looks_like_json
+from .answers import ProseGate, Unwrapper, is_meant_as_json
 from .conversation import Conversation
 from .servers import Server, server_named
 from .wire import Json, Reader
@@ -69,7 +69,7 @@ class HttpModel(ABC):
             conversation = request.scratch[__name__] = Conversation(self, request)
         output = conversation.lowered.output
         unwrapper = None
-        if request.on_delta and output and output.decoder.wrapper:
+        if request.on_delta is not None and output and output.decoder.wrapper:
             unwrapper = Unwrapper(request.on_delta)
         ask = _ask_apart if conversation.answers_apart else _ask
         message = await ask(conversation, request, unwrapper or request.on_delta)
@@ -138,9 +138,9 @@ async def _ask_apart(
     """Offers the tools with no schema, and enforces the schema once the model has stopped calling them."""
     if _is_correction(request):
         return await _ask(conversation, request, on_delta, answer_only=True)
-    gate = ProseGate(on_delta) if on_delta else None
+    gate = None if on_delta is None else ProseGate(on_delta)
     draft = await _ask(conversation, request, gate)
-    if draft.calls or draft.stop != "done" or looks_like_json(draft.text):
+    if draft.calls or draft.stop != "done" or is_meant_as_json(draft.text):
         if gate:
             await gate.flush()
         return draft

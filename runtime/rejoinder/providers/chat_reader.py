@@ -36,6 +36,7 @@ class ChatReader(Reader):
         self._reasoning_key: str | None = None
         self._calls: list[_Call] = []
         self._open_calls: dict[Any, _Call] = {}
+        """By index and by id; the latest is also under `None`."""
         self._details: list[Json] = []
         self._extra: Json = {}
         self._media: list[Media] = []
@@ -50,7 +51,7 @@ class ChatReader(Reader):
         message = choice["message"]
         if choice.get("error"):
             raise ErrorReply(choice)
-        self._read(message)
+        self._read(message, last=True)
         for fragment in message.get("tool_calls") or ():
             self._calls.append(call := _Call(fragment.get("id")))
             _extend(call, fragment)
@@ -65,15 +66,13 @@ class ChatReader(Reader):
         if not choices or (choice := choices[0]).get("index"):
             return ()
         self._finish_reason = choice.get("finish_reason") or self._finish_reason
-        delta = choice.get("delta")
-        if not delta:
-            return ()
+        delta = choice.get("delta") or {}
         if len(delta) == 1 and self._tags is None and type(text := delta.get("content")) is str and text:
             self._text.append(text)
             return (("text", text),)
         for fragment in delta.get("tool_calls") or ():
             _extend(self._call_for(fragment), fragment)
-        return self._read(delta)
+        return self._read(delta, last=bool(self._finish_reason))
 
     def finish(self, saw_done: bool) -> Reply | None:
         said_something = self._text or self._calls
@@ -94,17 +93,14 @@ class ChatReader(Reader):
     def _call_for(self, fragment: Json) -> _Call:
         """Some servers number every call 0, or not at all, so a new id starts a new call."""
         index, call_id = fragment.get("index"), fragment.get("id")
-        call = self._open_calls.get(index)
-        if index is None and self._calls:
-            call = next((known for known in self._calls if call_id and known.id == call_id), self._calls[-1])
-            call = self._calls[-1] if self._calls[-1].id == call_id else call
+        call = self._open_calls.get(call_id or None if index is None else index)
         if call is None or (call_id and call.id and call_id != call.id) or _restarts(call, fragment):
             self._calls.append(call := _Call(call_id))
         call.id = call.id or call_id
-        self._open_calls[index] = call
+        self._open_calls |= dict.fromkeys((index, call.id, None), call)
         return call
 
-    def _read(self, delta: Json) -> list[Delta]:
+    def _read(self, delta: Json, last: bool) -> list[Delta]:
         deltas: list[Delta] = []
         for key in ("reasoning_content", "reasoning"):
             if type(thinking := delta.get(key)) is str and (thinking or not self._reasoning_key):
@@ -115,8 +111,8 @@ class ChatReader(Reader):
         content = delta.get("content")
         if isinstance(content, list):
             deltas += self._blocks(content)
-        elif content and self._tags:
-            deltas += self._tags.split(expect(str, content))
+        elif self._tags:
+            deltas += self._tags.split(expect(str, content or ""), last)
             if self._tags.in_answer:
                 self._tags = None
         elif content:
@@ -158,8 +154,7 @@ class ChatReader(Reader):
     def _reply(self) -> Reply:
         if self._finish_reason in _BROKEN_OFF:
             raise Fault("provider_error", f"finish_reason: {self._finish_reason}")
-        if self._tags and self._tags.held:
-            (self._thinking if self._tags.thinking else self._text).append(self._tags.held)
+        self._read({}, last=True)
         text, thinking = "".join(self._text), "".join(self._thinking)
         extra = self._extra
         if self._reasoning_key == "content":
@@ -186,25 +181,25 @@ class _ThinkTags:
     """Parts a leading `<think>` block from the answer, for servers that leave it in the text."""
 
     def __init__(self) -> None:
-        self.held = ""
-        self.thinking = False
+        self._held = ""
+        self._thinking = False
         self.in_answer = False
         self._closed = False
 
-    def split(self, text: str) -> list[Delta]:
-        text, self.held = self.held + text, ""
+    def split(self, text: str, last: bool) -> list[Delta]:
+        text, self._held = self._held + text, ""
         deltas: list[Delta] = []
-        if not self.thinking and not self._closed:
+        if not self._thinking and not self._closed:
             if text.lstrip().startswith(_OPEN):
-                self.thinking, text = True, text.partition(_OPEN)[2]
-            elif len(text) < 20 and _OPEN.startswith(text.lstrip()):
-                self.held = text
+                self._thinking, text = True, text.partition(_OPEN)[2]
+            elif not last and len(text) < 20 and _OPEN.startswith(text.lstrip()):
+                self._held = text
                 return []
-        if self.thinking:
+        if self._thinking:
             thought, closed, text = text.partition(_CLOSE)
-            self.thinking, self._closed = not closed, bool(closed)
-            if not closed and (cut := thought.rfind("<")) >= 0 and _CLOSE.startswith(thought[cut:]):
-                thought, self.held = thought[:cut], thought[cut:]
+            self._thinking, self._closed = not closed, bool(closed)
+            if not (closed or last) and (cut := thought.rfind("<")) >= 0 and _CLOSE.startswith(thought[cut:]):
+                thought, self._held = thought[:cut], thought[cut:]
             deltas += [("thinking", thought)] if thought else []
         if text := text.lstrip() if self._closed else text:
             self.in_answer = True

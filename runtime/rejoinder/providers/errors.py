@@ -93,7 +93,7 @@ class Fault(Exception):
             url_variable=server.url_variable,
         )
         detail = self.detail
-        for secret in secrets:
+        for secret in (*secrets, endpoint.query):
             # A placeholder key such as "x" is no secret, and masking it would garble the words.
             if len(secret) >= 6:
                 detail = detail.replace(secret, "***")

@@ -146,8 +146,8 @@ class _Reader(Reader):
         )
 
     def whole(self, body: Json) -> Reply:
-        status = body.get("status") or "completed"
-        if status not in ("completed", "incomplete"):
+        status = body.get("status")
+        if status in ("failed", "cancelled", "queued", "in_progress"):
             raise Fault("provider_error", f"the response's status is {status!r}", retry=status == "failed")
         answer: list[str] = []
         commentary: list[str] = []

@@ -43,7 +43,7 @@ _OPENAI = Server(
     url="https://api.openai.com/v1",
     url_variable="OPENAI_BASE_URL",
     key_variables=("OPENAI_API_KEY",),
-    header_variables={"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"},
+    header_variables={"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"},
     profile=profiles.OPENAI,
     output="schema",
     schema_with_tools=True,
@@ -167,9 +167,8 @@ def locate(server: Server, base_url: str | None, api_key: str | None) -> Endpoin
                 key_variable = variable
                 break
     if official and server.needs_key and not key:
-        raise ModelError(
-            "missing_key", f"{server.label} needs a key. Set {server.key_variables[0]}, or pass `api_key`."
-        )
+        variables = " or ".join(server.key_variables)
+        raise ModelError("missing_key", f"{server.label} needs a key. Set {variables}, or pass `api_key`.")
     return Endpoint(server if official else _elsewhere(server), *address, key, key_variable, headers)
 
 

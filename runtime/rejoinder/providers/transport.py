@@ -41,14 +41,19 @@ async def send(conversation: Conversation, body: bytes, on_delta: OnDelta | None
             # Asking again would repeat what the listener already has.
             fault = Fault("stream_error", fault.detail, retry=False)
         error = fault.as_error(conversation.endpoint, model.name, conversation.secrets())
-        wait = (
-            min(0.5 * 2 ** min(retries, 4), 8) * random.uniform(0.75, 1) if fault.wait is None else fault.wait
-        )
+        wait = _backoff(fault, retries) if fault.wait is None else fault.wait
         if not fault.retry or retries >= model.max_retries or not wait <= _MAX_WAIT:
             raise error
         logger.info("Retrying in %.1f s: %s", wait, error)
         retries += 1
         await asyncio.sleep(wait)
+
+
+def _backoff(fault: Fault, retries: int) -> float:
+    if fault.kind == "connection" and not retries:
+        # Most often the server has only closed an idle connection.
+        return 0.01
+    return min(0.5 * 2.0 ** min(retries, 4), 8) * random.uniform(0.75, 1)
 
 
 class _Attempt:
@@ -80,7 +85,7 @@ class _Attempt:
                 return await self._deliver(await self._read_error(response))
             content_type = response.headers.get("content-type", "")
             if "event-stream" in content_type or (
-                self._on_delta and not content_type.startswith(_NOT_A_STREAM)
+                self._conversation.streamed and not content_type.startswith(_NOT_A_STREAM)
             ):
                 return await self._read_stream(response)
             return await self._deliver(await self._read_whole(response))
@@ -128,7 +133,7 @@ class _Attempt:
                     return self._recover(error.body, _in_stream(from_error_reply(error.body)))
                 except MALFORMED as error:
                     raise _in_stream(_unreadable(error, data)) from None
-                if on_delta:
+                if on_delta is not None:
                     for kind, text in deltas:
                         self.delivered = True
                         await on_delta(kind, text)
@@ -164,10 +169,11 @@ class _Attempt:
 
     async def _deliver(self, message: AssistantMessage) -> AssistantMessage:
         """A listener hears the reply even from a server that would not stream it."""
-        if self._on_delta and message.thinking:
-            await self._on_delta("thinking", message.thinking)
-        if self._on_delta and message.text:
-            await self._on_delta("text", message.text)
+        if self._on_delta is not None:
+            if message.thinking:
+                await self._on_delta("thinking", message.thinking)
+            if message.text:
+                await self._on_delta("text", message.text)
         return message
 
 

@@ -1,0 +1,318 @@
+import base64
+import copy
+import json
+import random
+
+import pytest
+from pydantic import BaseModel, TypeAdapter
+
+from providers import fake
+from providers.fake import CODECS, HELLO, Heard, Raw, ask, chat, chunk, says, sse, streams
+from rejoinder.messages import AssistantMessage, Media, TokenUsage, ToolResult, UserMessage
+from rejoinder.model import ModelError
+from rejoinder.providers import Anthropic, Gemini, OpenAIChat, OpenAIResponses
+from rejoinder_compiler.offer import Offer, ToolSpec
+
+every_codec = pytest.mark.parametrize("codec", CODECS)
+
+
+class Weather(BaseModel):
+    city: str
+    celsius: int = 0
+
+
+TOOL = ToolSpec("look", "", Weather.model_json_schema())
+WITH_OUTPUT = Offer((TOOL,), Weather.model_json_schema())
+
+
+def incomplete(reason):
+    return fake.responses(
+        fake.output_message("A"), status="incomplete", incomplete_details={"reason": reason}
+    )
+
+
+@pytest.mark.parametrize(
+    ("codec", "body", "stop"),
+    [
+        (OpenAIChat, chat("A", finish="tool_calls"), "done"),
+        (OpenAIChat, chat("A", finish="eos"), "done"),
+        (OpenAIChat, chat(None, [("c", "look", "{}")], finish="length"), "truncated"),
+        (OpenAIChat, chat(None, finish="content_filter"), "filtered"),
+        (OpenAIChat, chat(None, refusal="No."), "refused"),
+        (OpenAIResponses, incomplete("max_output_tokens"), "truncated"),
+        (OpenAIResponses, incomplete("a_new_reason"), "truncated"),
+        (OpenAIResponses, incomplete("content_filter"), "filtered"),
+        (
+            OpenAIResponses,
+            fake.responses(fake.output_message("", content=[{"type": "refusal", "refusal": "No."}])),
+            "refused",
+        ),
+        (OpenAIResponses, fake.responses(fake.output_message("On it.", phase="commentary")), "continue"),
+        (Anthropic, fake.anthropic(stop="max_tokens"), "truncated"),
+        (Anthropic, fake.anthropic(stop="model_context_window_exceeded"), "truncated"),
+        (Anthropic, fake.anthropic(stop="refusal"), "refused"),
+        (Anthropic, fake.anthropic(stop="pause_turn"), "continue"),
+        (Gemini, fake.gemini(finish="MAX_TOKENS"), "truncated"),
+        (Gemini, fake.gemini(finish="IMAGE_SAFETY"), "filtered"),
+        (Gemini, {"promptFeedback": {"blockReason": "OTHER"}}, "filtered"),
+    ],
+)
+async def test_stop_reasons(server, codec, body, stop):
+    server.script(body)
+    assert (await ask(codec("m", base_url=server.url))).stop == stop
+
+
+@pytest.mark.parametrize(
+    ("codec", "body"),
+    [
+        (OpenAIChat, chat("Half", finish="error")),
+        (OpenAIResponses, fake.responses(status="failed", error={"code": "server_error", "message": "Oops"})),
+        (Anthropic, fake.anthropic({"type": "tool_use", "name": "look"}, stop="schema_enforcement_failed")),
+        (Gemini, fake.gemini(finish="MALFORMED_FUNCTION_CALL")),
+        *((codec, {}) for codec in CODECS),
+    ],
+)
+async def test_a_failed_generation_is_never_an_answer(server, codec, body):
+    server.script(body)
+    with pytest.raises(ModelError) as raised:
+        await ask(codec("m", base_url=server.url, max_retries=0))
+    assert raised.value.kind == "provider_error"
+
+
+async def test_commentary_is_not_part_of_the_answer(server):
+    server.script(fake.responses(fake.output_message("On it.", phase="commentary"), fake.output_message("4")))
+    assert (await ask(OpenAIResponses("m", base_url=server.url))).text == "4"
+
+
+async def test_a_reply_that_used_its_whole_cap_is_cut_off_whatever_the_server_says(server):
+    server.script(says(OpenAIResponses, "Half an"))
+    assert (await ask(OpenAIResponses("m", base_url=server.url), max_output_tokens=5)).stop == "truncated"
+
+
+def piece(arguments, name=None, **where):
+    return chunk(tool_calls=[{**where, "function": {"name": name, "arguments": arguments}}])
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [
+            piece("{", "a", index=0, id="1"),
+            piece("{", "b", index=1, id="2"),
+            piece("}", index=0),
+            piece("}", index=1),
+        ],
+        [
+            piece("{", "a", index=0, id="1"),
+            piece("}", index=0),
+            piece("{", "b", index=0, id="2"),
+            piece("}", index=0),
+        ],
+        [piece("{", "a", id="1"), piece("}"), piece("{", "b", id="2"), piece("}")],
+        [piece("{", "a", id="1"), piece("{", "b", id="2"), piece("}", id="1"), piece("}", id="2")],
+        [piece("{", "a", index=0, id="1"), piece("}", "a", index=0, id="1"), piece({}, "b", index=1, id="1")],
+        [piece("{}", "a", index=0, id=""), piece("{}", "b", index=0, id="")],
+    ],
+)
+async def test_streamed_calls_are_told_apart(server, events):
+    server.script(sse(*events, chunk("stop"), "[DONE]"))
+    reply = await ask(OpenAIChat("m", base_url=server.url), heard=Heard())
+    assert [(call.name, call.arguments) for call in reply.calls] == [("a", "{}"), ("b", "{}")]
+
+
+async def test_two_whole_calls_of_one_tool_with_no_ids(server):
+    server.script(sse(piece('{"n":1}', "a", index=0), piece('{"n":2}', "a", index=0), chunk("stop")))
+    reply = await ask(OpenAIChat("m", base_url=server.url), heard=Heard())
+    assert [call.arguments for call in reply.calls] == ['{"n":1}', '{"n":2}']
+
+
+async def test_running_totals_are_not_added_up(server):
+    totals = [{"usage": {"prompt_tokens": 9, "completion_tokens": count}} for count in (1, 2, 3)]
+    server.script(sse(chunk(content="a") | totals[0], chunk("stop") | totals[1], {"choices": []} | totals[2]))
+    assert (await ask(OpenAIChat("m", base_url=server.url), heard=Heard())).usage == TokenUsage(9, 3)
+    server.script(sse(*streams(Anthropic, "a")))
+    assert (await ask(Anthropic("m", base_url=server.url), heard=Heard())).usage == TokenUsage(10, 7)
+
+
+async def test_unreported_usage_is_none(server):
+    server.script(chat("a") | {"usage": None})
+    assert (await ask(OpenAIChat("m", base_url=server.url))).usage == TokenUsage()
+
+
+@pytest.mark.parametrize(
+    ("written", "thinking", "text"),
+    [
+        ("\n<think>a < b</think>\n\nSo <think>.", "a < b", "So <think>."),
+        (" <b>", "", " <b>"),
+        ("<th", "", "<th"),
+    ],
+)
+async def test_think_tags_are_not_the_answer(server, written, thinking, text):
+    for reply in (chat(written), sse(*streams(OpenAIChat, *written))):
+        server.script(reply)
+        message = await ask(OpenAIChat("m", base_url=server.url), heard=(heard := Heard()))
+        assert (
+            (message.thinking, message.text) == (thinking, text) == (heard.joined("thinking"), heard.joined())
+        )
+
+
+PNG = base64.b64encode(b"\x89PNG\xff\xfe").decode()
+
+
+@pytest.mark.parametrize(
+    ("codec", "body"),
+    [
+        (OpenAIChat, chat("", images=[{"image_url": {"url": f"data:image/png;base64,{PNG}"}}])),
+        (OpenAIResponses, fake.responses({"type": "image_generation_call", "id": "ig_1", "result": PNG})),
+        (Gemini, fake.gemini({"inlineData": {"mimeType": "image/png", "data": PNG}})),
+    ],
+)
+async def test_generated_images(server, codec, body):
+    server.script(body)
+    assert (await ask(codec("m", base_url=server.url))).media == (
+        Media.image(b"\x89PNG\xff\xfe", "image/png"),
+    )
+
+
+async def test_event_stream_syntax(server):
+    first, end = (json.dumps(event, indent=1, ensure_ascii=False) for event in streams(OpenAIChat, "é\u2028"))
+    lines = "".join(f"data:{line}\r\n" for line in first.split("\n"))
+    body = f"\ufeff{lines}\r\n: ping\n\ndata:\n\nevent: x\ndata: {end.replace(chr(10), '')}".encode()
+    server.script(Raw([bytes([byte]) for byte in body], content_type="text/event-stream"))
+    assert (await ask(OpenAIChat("m", base_url=server.url), heard=Heard())).text == "é\u2028"
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize(("codec", "name"), [(OpenAIChat, "local"), (Gemini, "gemini-2.5-flash")])
+async def test_tools_and_a_schema_go_in_separate_requests(server, codec, name, streamed):
+    answers = ["It is mild.", '{"city": "Paris", "celsius": null}']
+    server.script(*(sse(*streams(codec, *text)) if streamed else says(codec, text) for text in answers))
+    heard = Heard() if streamed else None
+    reply = await ask(codec(name, base_url=server.url), offer=WITH_OUTPUT, heard=heard)
+
+    sent = [json.dumps(seen.body) for seen in server.seen]
+    assert [
+        ('"tools"' in body, "response_format" in body or "responseJsonSchema" in body) for body in sent
+    ] == [
+        (True, False),
+        (False, True),
+    ]
+    assert "It is mild." in sent[1]
+    assert (reply.text, reply.decoded, reply.requests) == (answers[1], '{"city":"Paris"}', 2)
+    assert heard.joined() == answers[1] if streamed else reply.usage == TokenUsage(20, 10)
+
+
+@pytest.mark.parametrize("text", ['{"city": "Paris"}', 'Here:\n```json\n{"city": "Paris"}\n```', '{"city'])
+async def test_an_answer_in_json_costs_no_second_request(server, text):
+    server.script(sse(*streams(OpenAIChat, *text)))
+    reply = await ask(OpenAIChat("m", base_url=server.url), offer=WITH_OUTPUT, heard=(heard := Heard()))
+    assert (reply.text, heard.joined(), len(server.seen)) == (text, text, 1)
+
+
+async def test_a_correction_is_held_to_the_schema(server):
+    server.script(chat('{"city": "Paris"}'))
+    history = [HELLO, AssistantMessage('{"town": 1}'), UserMessage(("Invalid.",))]
+    await ask(OpenAIChat("m", base_url=server.url), *history, offer=WITH_OUTPUT, turn=1)
+    assert "response_format" in server.last and "tools" not in server.last
+    await ask(OpenAIChat("m", base_url=server.url), *history, offer=WITH_OUTPUT, turn=0)
+    assert "response_format" not in server.last and "tools" in server.last
+
+
+@every_codec
+@pytest.mark.parametrize("written", ['{ "value" : [{"city": "}"}] }\n', '[{"city": "}"}]'])
+async def test_a_wrapped_answer_is_streamed_unwrapped(server, codec, written):
+    server.script(sse(*streams(codec, *written)))
+    offer = Offer((), TypeAdapter(list[Weather]).json_schema())
+    reply = await ask(codec("m", base_url=server.url), offer=offer, heard=(heard := Heard()))
+    assert json.loads(heard.joined()) == json.loads(reply.decoded or reply.text) == [{"city": "}"}]
+
+
+ROUNDS = 600
+ODD_VALUES = [
+    None,
+    True,
+    -1,
+    10**30,
+    1.5,
+    float("nan"),
+    "",
+    "x",
+    "\ud800",
+    [],
+    [None],
+    [[]],
+    {},
+    {"type": []},
+]
+
+
+def mutated(value, rng):
+    root = [copy.deepcopy(value)]
+    for _ in range(rng.randint(1, 2)):
+        slots, pending = [], [root]
+        while pending:
+            parent = pending.pop()
+            for key in list(parent) if isinstance(parent, dict) else range(len(parent)):
+                slots.append((parent, key))
+                pending += [parent[key]] if isinstance(parent[key], dict | list) else []
+        parent, key = rng.choice(slots)
+        if parent is not root and rng.random() < 0.25:
+            del parent[key]
+        else:
+            parent[key] = copy.deepcopy(rng.choice(ODD_VALUES))
+    return root[0]
+
+
+def rich_stream(codec):
+    whole = fake.calls(codec, "look", {"city": "a", "celsius": None})
+    *start, end = streams(codec, "a", "b")
+    if codec is OpenAIChat:
+        details = [{"type": "reasoning.text", "text": "t", "index": 0}]
+        blocks = [{"type": "thinking", "thinking": [{"text": "t"}]}, {"type": "text", "text": "t"}]
+        middle = [chunk(reasoning="t", reasoning_details=details)] * 2 + [chunk(content=blocks)]
+        return [*start, *middle, piece("{", "look", index=0, id="c"), piece("}", index=0), end]
+    if codec is OpenAIResponses:
+        return [
+            *start,
+            *({"type": "response.output_item.done", "item": item} for item in whole["output"]),
+            end,
+        ]
+    if codec is Gemini:
+        return [*start, whole]
+    opened = [
+        {"type": "content_block_start", "index": index, "content_block": block}
+        for index, block in enumerate(whole["content"], 1)
+    ]
+    delta = {"type": "input_json_delta", "partial_json": "{}"}
+    return [*start, *opened, {"type": "content_block_delta", "index": 2, "delta": delta}, end]
+
+
+@every_codec
+async def test_a_mangled_reply_is_a_model_error_or_a_usable_message(server, codec):
+    rng, offer = random.Random(5), Offer((TOOL,))
+    model = codec("m", base_url=server.url, max_retries=0)
+    whole = [says(codec, "Hi."), fake.calls(codec, "look", {"city": "a", "celsius": None})]
+    message_type = TypeAdapter(AssistantMessage)
+    usable = 0
+    for case in range(ROUNDS):
+        if case % 2:
+            events = mutated(rich_stream(codec), rng)
+            body = b"".join(sse(*events if isinstance(events, list) else [events]).body)
+        else:
+            body = json.dumps(mutated(rng.choice(whole), rng)).encode()
+        if case % 7 == 0:
+            body = body[: rng.randrange(len(body) + 1)] + rng.randbytes(3)
+        server.script(
+            Raw(body, content_type="text/event-stream" if case % 2 else "application/json"), whole[0]
+        )
+        heard = Heard()
+        try:
+            reply = await ask(model, offer=offer, heard=heard)
+        except ModelError:
+            continue
+        finally:
+            assert all(type(text) is str for _, text in heard)
+        usable += 1
+        message_type.validate_json(message_type.dump_json(reply, warnings="error"), strict=True)
+        await ask(model, HELLO, reply, *(ToolResult(c.id, c.name, "ok") for c in reply.calls), offer=offer)
+    assert 50 < usable < ROUNDS - 50

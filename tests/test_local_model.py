@@ -1,0 +1,74 @@
+"""Agents on a real model. It is tiny, so these test the wire and the loop, not the answers."""
+
+import pytest
+from pydantic import BaseModel
+
+from rejoinder import BaseAgent, tool
+from rejoinder.providers import Anthropic, OpenAIChat, OpenAIResponses
+
+
+class Reading(BaseModel):
+    celsius: int
+    sky: str
+
+
+class Report(BaseModel):
+    city: str
+    celsius: int
+
+
+class Weather:
+    instructions = "You are a helpful assistant."
+    model_settings = {"temperature": 0, "max_output_tokens": 120}
+    max_turns = 4
+
+    @tool
+    def get_weather(self, city: str) -> Reading:
+        """Get the weather in a city."""
+        return Reading(celsius=18, sky="sunny")
+
+
+class Forecaster(Weather, BaseAgent):
+    pass
+
+
+class Reporter(Weather, BaseAgent[Report]):
+    pass
+
+
+QUESTION = "What is the weather in Paris?"
+every_protocol = pytest.mark.parametrize("codec", [OpenAIChat, OpenAIResponses, Anthropic])
+
+
+def check_the_call(response):
+    (record,) = response.tool_responses
+    assert (record.tool, record.city, record.output) == (
+        "get_weather",
+        "Paris",
+        Reading(celsius=18, sky="sunny"),
+    )
+    assert response.usage.input_tokens > response.usage.output_tokens > 0
+
+
+@every_protocol
+async def test_an_agent_calls_a_tool(local_model, codec):
+    response = await Forecaster(model=codec("local", base_url=local_model))(QUESTION)
+    print(response.model_dump_json())
+    assert isinstance(response, Forecaster.Response)
+    check_the_call(response)
+    assert "18" in response.final_output
+
+
+@every_protocol
+async def test_a_streamed_agent_calls_a_tool(local_model, codec):
+    async with Forecaster(model=codec("local", base_url=local_model)).stream(QUESTION) as run:
+        pieces = [event.text async for event in run if event.kind == "text_delta"]
+    check_the_call(run.outcome)
+    assert len(pieces) > 1
+    assert "".join(pieces) == run.outcome.final_output
+
+
+async def test_an_agent_with_a_structured_output_still_calls_its_tool(local_model):
+    response = await Reporter(model=OpenAIChat("local", base_url=local_model))(QUESTION)
+    check_the_call(response)
+    assert response.final_output == Report(city="Paris", celsius=18)
