@@ -173,7 +173,7 @@ class Models:
 
         agent = self._ir
         is_text = agent.output.annotation is str
-        return None if is_text else Partials(agent.output.annotation, agent.name, agent.cls.__module__)
+        return None if is_text else Partials(agent.output, agent.name, agent.cls.__module__)
 
     @cached_property
     def partial_output(self) -> Model:

@@ -15,7 +15,7 @@ from typing_inspection.introspection import is_union_origin
 from typing_inspection.typing_objects import is_typealiastype
 
 from .names import claim, pascal_case, record_fields
-from .values import value_type
+from .values import ValueType
 
 _CONFIG = ConfigDict(
     frozen=True, protected_namespaces=(), validate_by_name=True, ser_json_bytes="base64", defer_build=True
@@ -25,13 +25,14 @@ _LISTS = (list, set, frozenset, abc.Sequence, abc.Iterable, abc.Set)
 
 
 class Partials:
-    def __init__(self, output: Any, prefix: str, module: str) -> None:
+    def __init__(self, output: ValueType, prefix: str, module: str) -> None:
         self.prefix = prefix
         self.module = module
         self.models: dict[str, type[BaseModel]] = {}
         self._names: dict[Any, str] = {}
+        self._local_names = output.local_names
         self._aliases: list[Any] = []
-        annotation = self._partial(output)
+        annotation = self._partial(output.annotation)
         for model in self.models.values():
             model.model_rebuild(_types_namespace=self.models)
         holder = type("Holder", (), {"__annotations__": {"root": annotation}})
@@ -69,7 +70,7 @@ class Partials:
             return dict[arguments[0], OnErrorOmit[self._partial(arguments[1])]]  # type: ignore[valid-type,misc]
         if isinstance(hint, type) and issubclass(hint, RootModel):
             return self._partial(hint.model_fields["root"].annotation)
-        if isinstance(hint, type) and (fields := _fields_of(hint)) is not None:
+        if isinstance(hint, type) and (fields := _fields_of(hint, self._local_names)) is not None:
             return ForwardRef(self._names.get(hint) or self._model(hint, fields))
         return Any if isinstance(hint, str | ForwardRef) else hint
 
@@ -95,13 +96,10 @@ class _NoneOnError:
         return {"type": "default", "schema": handler(source), "default": None, "on_error": "default"}
 
 
-def _fields_of(cls: type) -> dict[str, FieldInfo] | None:
+def _fields_of(cls: type, local_names: dict[str, Any]) -> dict[str, FieldInfo] | None:
     if issubclass(cls, BaseModel):
         return cls.model_fields
     if not (dataclasses.is_dataclass(cls) or is_typeddict(cls)):
         return None
-    try:
-        hints = get_type_hints(cls, localns={cls.__name__: cls}, include_extras=True)
-    except NameError:  # its fields name local types
-        hints = dict.fromkeys(value_type(cls, {}).json_schema.get("properties", ()), Any)
+    hints = get_type_hints(cls, localns={**local_names, cls.__name__: cls}, include_extras=True)
     return {name: FieldInfo.from_annotation(hint) for name, hint in hints.items()}

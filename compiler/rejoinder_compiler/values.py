@@ -10,19 +10,30 @@ from pydantic_core import CoreSchema, SchemaSerializer, SchemaValidator, core_sc
 
 from . import core_schemas
 from .core_schemas import BASE64, Node
+from .omittable import is_omittable
 
 _SCALARS = (str, int, bool, float, type(None))
 
 
-class _CompactSchema(GenerateJsonSchema):
+class CompactSchema(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def nullable_schema(self, schema: Any) -> dict[str, Any]:
+        if self.mode == "validation" and is_omittable(schema):
+            return self.generate_inner(schema["schema"])
+        return super().nullable_schema(schema)
+
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        if self.mode == "validation" and is_omittable(schema) and schema.get("default") is None:
+            return self.generate_inner(schema["schema"])
+        return super().default_schema(schema)
+
 
 def json_schema_of(schema: Any, mode: JsonSchemaMode = "validation") -> dict[str, Any]:
-    return _CompactSchema().generate(schema, mode)
+    return CompactSchema().generate(schema, mode)
 
 
 def validator_of(schema: Any) -> SchemaValidator:
@@ -44,9 +55,9 @@ class ValueType:
         """Raises `NameError` while the type refers to one that is not defined yet."""
         self.annotation = annotation
         adapter = TypeAdapter[Any](annotation, module=__name__)
-        self._needs_local_names = not adapter.pydantic_complete
-        if self._needs_local_names:
-            adapter.rebuild(_types_namespace=local_names or {})
+        self.local_names = {} if adapter.pydantic_complete else dict(local_names or {})
+        """Kept only for a type whose own fields name local types."""
+        adapter.rebuild(_types_namespace=self.local_names)
         self.schema: Node = dict(adapter.core_schema)
         every = list(core_schemas.nodes(self.schema))
         self._kinds = {node["type"] for node in every}
@@ -98,7 +109,7 @@ class ValueType:
     def field_annotation(self) -> Any:
         """For a field that records it. Most types load and dump rightly as they are, and so at full speed."""
         is_plain = self.annotation in _SCALARS or (
-            not self._needs_local_names
+            not self.local_names
             and self._kinds.isdisjoint(("bytes", "any"))
             and not any("serialization_alias" in node for node in core_schemas.nodes(self.schema))
             and core_schemas.for_load(self.schema) == self.schema
