@@ -1,18 +1,33 @@
 """An agent's contract with its consumers: export it, and find the changes that break them."""
 
+import os
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from importlib import import_module
+from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args
 
+from pydantic_core import to_json
+
 from rejoinder_compiler.compiled import compiled
+from rejoinder_compiler.contracts.changes import RULES, Change, Report
+from rejoinder_compiler.contracts.diff import find_changes
 from rejoinder_compiler.contracts.document import contract_of
+from rejoinder_compiler.contracts.stored import ContractError, Stored, read_contract
+from rejoinder_compiler.importer.source import MAX_BYTES
 
 from .agent import BaseAgent
+
+__all__ = ["FORMATS", "RULES", "Change", "ContractError", "Format", "Report", "diff", "export"]
 
 Format: TypeAlias = Literal["json-schema", "openapi", "typescript", "python"]
 FORMATS: tuple[Format, ...] = get_args(Format)
 
+_Agent: TypeAlias = type[BaseAgent[Any, Any]] | BaseAgent[Any, Any]
+_Contract: TypeAlias = _Agent | os.PathLike[str] | str | bytes | Mapping[str, Any]
 
-def export(agent: type[BaseAgent[Any, Any]] | BaseAgent[Any, Any], format: Format = "json-schema") -> str:
+
+def export(agent: _Agent, format: Format = "json-schema") -> str:
     """The contract of an agent and of all that it links to, as the text of one file."""
     if format not in FORMATS:
         raise ValueError(f"there is no format {format!r}; choose one of: {', '.join(FORMATS)}")
@@ -22,3 +37,42 @@ def export(agent: type[BaseAgent[Any, Any]] | BaseAgent[Any, Any], format: Forma
     # Each format stands on its own slow imports.
     module = import_module(f"rejoinder_compiler.contracts.{format.replace('-', '_')}")
     return module.emit(contract_of(compiled(cls)))  # type: ignore[no-any-return]
+
+
+def diff(old: _Contract, new: _Contract, *, ignore: Iterable[str] = (), strict: bool = False) -> Report:
+    """What changed, and whom it breaks. Raises `ContractError`.
+
+    Each side is an agent, or a `json-schema` export: its `Path`, its text or its parsed data.
+    `ignore` takes rule ids. With `strict`, a notice also makes `ok` false.
+    """
+    ignored = known_rules(ignore)
+    changes = find_changes(_read(old, "the old contract"), _read(new, "the new contract"))
+    return Report(
+        tuple(change for change in changes if change.rule not in ignored),
+        tuple(change for change in changes if change.rule in ignored),
+        strict,
+    )
+
+
+def known_rules(rules: Iterable[str]) -> set[str]:
+    """A misspelt rule would ignore nothing, so it is a `ValueError`."""
+    wanted = {rules} if isinstance(rules, str) else set(rules)
+    if unknown := sorted(wanted - RULES.keys()):
+        closest = get_close_matches(unknown[0], RULES, n=1, cutoff=0)[0]
+        raise ValueError(f"there is no rule {unknown[0]!r}; the closest is {closest!r}")
+    return wanted
+
+
+def _read(source: _Contract, origin: str) -> Stored:
+    if isinstance(source, os.PathLike):
+        origin = os.fspath(source)
+        try:
+            with Path(source).open("rb") as file:
+                source = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise ContractError(f"cannot read {origin}: {error.strerror}") from None
+    elif isinstance(source, Mapping):
+        source = to_json(dict(source))
+    elif not isinstance(source, str | bytes):
+        source = export(source)
+    return read_contract(source.encode() if isinstance(source, str) else source, origin)
