@@ -9,6 +9,7 @@ from pydantic_core import from_json, to_json
 from . import ir
 from .core_schemas import Node
 from .frontend import object_root
+from .omittable import is_omittable
 from .parsing import Parser
 from .values import ValueType, json_schema_of, value_type
 
@@ -98,6 +99,8 @@ def _has_definitions(value: ValueType) -> bool:
 def _property(parameter: ir.Parameter, schema: dict[str, Any]) -> dict[str, Any]:
     if parameter.description:
         schema = {**schema, "description": parameter.description}
+    if parameter.default is None and is_omittable(parameter.type.schema):
+        return schema
     if parameter.default is not ir.REQUIRED and not (parameter.type.is_sensitive or parameter.excluded):
         default = parameter.default
         is_json = default is None or type(default) in (str, int, bool)

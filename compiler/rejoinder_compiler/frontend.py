@@ -209,7 +209,7 @@ class _AgentReader:
         site = _site(self.cls)
         local_names = self._names_in(self.cls, site.frames)
         parent = next((owner for owner in self.owners if given in _written_arguments(owner)), self.cls)
-        hint = str if given is variable else Any if isinstance(given, TypeVar) else given
+        hint = scopes.default_of(given) if isinstance(given, TypeVar) else given
         return self.problems.value_type(
             lambda: scopes.evaluate(hint, _site(parent).global_names, local_names),
             local_names,

@@ -71,6 +71,11 @@ def type_arguments(cls: type) -> dict[type, dict[Any, Any]]:
     return bound
 
 
+def default_of(variable: Any) -> Any:
+    """What a type variable that nothing binds stands for."""
+    return variable.__default__ if hasattr(variable, "has_default") and variable.has_default() else Any
+
+
 def substitute(annotation: Any, arguments: Mapping[Any, Any]) -> Any:
     if not arguments:
         return annotation

@@ -140,7 +140,7 @@ class ToolReader:
         default = ir.REQUIRED if default is _EMPTY else self._default(default, value_type, what, at)
         if info is None:
             return ir.Parameter(name, name, field, value_type, note, default)
-        alias = info.validation_alias or info.alias or name
+        alias = next(each for each in (info.validation_alias, info.alias, name) if each is not None)
         if not isinstance(alias, str) or info.default_factory_takes_validated_data:
             fix = "give `alias` as one string, and a `default_factory` that takes no arguments"
             self._report("unsupported-field", f"{what} has a `Field` that a tool cannot use", fix, at)

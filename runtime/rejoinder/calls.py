@@ -202,4 +202,7 @@ def succeed(call: Call, output: Any) -> None:
     """Record an output that has passed validation. Raises if it has no JSON form."""
     call.output = snapshot(output)
     text = tool_of(call).returns.dump_json(call.output)
+    # MCP content, for one, reads better as its own text than as JSON that quotes it.
+    if own_text := getattr(type(output), "__rejoinder_text__", None):
+        text = own_text(output)
     call.phase, call.result = "done", output if type(output) is str else text

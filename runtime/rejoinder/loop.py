@@ -263,6 +263,7 @@ class Run:
             run_id=state.run_id,
             session_id=state.session_id,
             call_id=call.id if call else "",
+            tool=call.name if call else "",
             link_path=state.link_path,
             usage=state.usage(),
             input=state.input,

@@ -22,6 +22,8 @@ class Context:
     run_id: str = ""
     session_id: str = ""
     call_id: str = ""
+    tool: str = ""
+    """The name by which the model called it."""
     link_path: tuple[str, ...] = ()
     usage: Usage = field(default_factory=lambda: add_up((), 0))
     """Of this run and its linked runs, so far."""
