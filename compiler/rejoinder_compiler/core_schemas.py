@@ -4,11 +4,13 @@ A user's type is written to validate fresh input. Recording it needs more: a dum
 a load that inverts the dump without running validators again, and a checkpoint that hides nothing.
 """
 
+import contextlib
+import copy
 import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-from pydantic import BaseModel
+from pydantic import BaseModel, EncodedBytes
 from pydantic_core import core_schema
 
 Node: TypeAlias = dict[str, Any]
@@ -65,31 +67,59 @@ def nodes(schema: Node) -> Iterator[Node]:
         _map_children(node, collect)
 
 
-def for_results(node: Node) -> Node:
-    """Validates what a tool returns. A lazy iterable is read out, since a record is read many times."""
-    node = _map_children(node, for_results)
-    if node["type"] == "generator":
+def normalised(node: Node) -> Node:
+    """What every variant starts from."""
+    if node["type"] == "function-after" and node["schema"]["type"] == "bytes" and _encodes_bytes(node):
+        # `Base64Bytes` and its kin are text already, and must not go through base64 a second time.
+        encode = node["serialization"]["function"]
+        as_text = core_schema.plain_serializer_function_ser_schema(lambda data: encode(data).decode())
+        return {
+            **node,
+            "schema": _wrapped("function-before", _as_bytes, node["schema"]),
+            "serialization": as_text,
+        }
+    node = _map_children(node, normalised)
+    if node["type"] == "generator":  # a record is read many times
         node["type"] = "list"
+    elif node["type"] == "bytes":
+        node["metadata"] = {"pydantic_js_updates": {"format": "base64url"}, **node.get("metadata", {})}
+    return node
+
+
+def _encodes_bytes(node: Node) -> bool:
+    return isinstance(getattr(node["function"]["function"], "__self__", None), EncodedBytes)
+
+
+def _as_bytes(value: Any) -> Any:
+    return value.encode() if isinstance(value, str) else value
+
+
+def for_results(node: Node) -> Node:
+    """Validates what a tool returns."""
+    node = _map_children(node, for_results)
+    if cls := _validated_class(node):
+        # pydantic would run a class's own validators again on an instance that has passed them.
+        def once(value: Any, validate: Callable[[Any], Any]) -> Any:
+            return value if isinstance(value, cls) else validate(value)
+
+        return _wrapped("function-wrap", once, node)
     return node
 
 
 def for_model_text(node: Node, *, closed: bool) -> Node:
     """Validates what a model wrote. `closed` refuses unknown keys unless the type itself decides."""
     node = _map_children(node, lambda child: for_model_text(child, closed=closed))
-    if node["type"] == "generator":
-        node["type"] = "list"
-    elif node["type"] == "float":
+    if node["type"] == "float":
         node["allow_inf_nan"] = False
-    elif closed and node["type"] in _CLASSES and "extra_behavior" not in node:
-        node["config"] = {"extra_fields_behavior": "forbid", **node.get("config", {})}
+    elif node["type"] in _CLASSES:
+        unknown_keys = {"extra_fields_behavior": "forbid"} if closed else {}
+        node["config"] = {**unknown_keys, **node.get("config", {}), **BASE64}
     return node
 
 
 def for_dump(node: Node) -> Node:
     node = _map_children(node, for_dump)
-    if node["type"] == "generator":
-        node["type"] = "list"
-    elif node["type"] in _CLASSES:
+    if node["type"] in _CLASSES:
         node["config"] = {**node.get("config", {}), **DUMP_CONFIG}
     return node
 
@@ -99,14 +129,18 @@ def for_load(node: Node) -> Node:
     if _has_own_serializer(node):
         return node
     if node["type"] in _VALIDATORS and _only_checks(node):
+        if node["type"] == "function-after" and getattr(
+            _validated_class(node), "__private_attributes__", None
+        ):
+            hook = {**node["function"], "function": _keeping_fields(node["function"]["function"])}
+            return {**node, "function": hook, "schema": for_load(node["schema"])}
         return for_load(node["schema"]) | {key: node[key] for key in ("ref",) if key in node}
     node = _map_children(node, for_load)
     kind = node["type"]
     if node.get("strict"):
         node["strict"] = False
-    if kind == "generator":
-        node["type"] = "list"
-    elif kind == "json":
+    node.pop("now_op", None)  # what was in the future when it was recorded need not be now
+    if kind == "json":
         return node.get("schema", {"type": "any"})  # type: ignore[no-any-return]
     elif kind in _FIELDS:
         node.pop("validation_alias", None)
@@ -118,6 +152,9 @@ def for_load(node: Node) -> Node:
         config = node.get("config", {})
         if config.get("strict") or config.get("validate_by_alias") is False:
             node["config"] = {**config, "strict": False, "validate_by_alias": True}
+        if kind == "dataclass" and node.get("post_init"):
+            node["post_init"] = False
+            return _wrapped("function-after", _keeping_fields(node["cls"].__post_init__), node)
     if kind in _FIELD_LISTS and node.get("computed_fields"):
         return _without_computed_keys(node)
     return node
@@ -174,8 +211,39 @@ def _only_checks(node: Node) -> bool:
         return False
     if owner := getattr(function, "__func__", None) and function.__self__:
         return isinstance(owner, type) and (issubclass(owner, BaseModel) or dataclasses.is_dataclass(owner))
-    # A model's own after-validator may set up private state.
-    return node["type"] != "function-after" or node["schema"]["type"] not in _CLASSES
+    return True
+
+
+def _validated_class(node: Node) -> type | None:
+    """The class, if this is one of its own model validators."""
+    inner = node
+    while inner["type"] in _VALIDATORS:
+        inner = inner["schema"]
+    if inner is node or inner["type"] not in ("model", "dataclass"):
+        return None
+    decorators = getattr(inner["cls"], "__pydantic_decorators__", None)
+    own = [each.func for each in decorators.model_validators.values()] if decorators else []
+    return inner["cls"] if node["function"]["function"] in own else None
+
+
+def _keeping_fields(hook: Callable[..., Any]) -> Callable[..., Any]:
+    """Runs a hook for the private state that it sets up. It had its say on the fields when they were made."""
+
+    def run(instance: Any, *info: Any) -> Any:
+        names = instance.__dict__ if isinstance(instance, BaseModel) else instance.__dataclass_fields__
+        fields = copy.deepcopy({name: getattr(instance, name) for name in names if hasattr(instance, name)})
+        with contextlib.suppress(Exception):
+            hook(instance, *info)
+        for name, value in fields.items():
+            object.__setattr__(instance, name, value)
+        return instance
+
+    return run
+
+
+def _wrapped(kind: str, function: Callable[..., Any], node: Node) -> Node:
+    reference = {"ref": node.pop("ref")} if "ref" in node else {}
+    return {"type": kind, "function": {"type": "no-info", "function": function}, "schema": node, **reference}
 
 
 def _without_computed_keys(fields: Node) -> Node:
@@ -184,4 +252,4 @@ def _without_computed_keys(fields: Node) -> Node:
     def drop(data: Any) -> Any:
         return {key: data[key] for key in data if key not in computed} if isinstance(data, dict) else data
 
-    return {"type": "function-before", "function": {"type": "no-info", "function": drop}, "schema": fields}
+    return _wrapped("function-before", drop, fields)

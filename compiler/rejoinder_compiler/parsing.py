@@ -1,5 +1,7 @@
 """Turns what a model wrote into typed values, or into what it should correct."""
 
+import contextlib
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +11,8 @@ from . import core_schemas
 from .values import validator_of
 
 _MOST_PROBLEMS = 10
+_JSON_OPENERS = ("{", "[", '"')
+_FENCED = re.compile(r"```(?:[a-zA-Z]+\b)?(.*)```", re.DOTALL)
 # These messages are built from the rule alone. Others may quote the value, or the text of an exception.
 _QUOTES_NOTHING = (
     *("_type", "missing", "_than", "_equal", "too_short", "too_long", "multiple_of", "finite_number"),
@@ -37,7 +41,7 @@ def _invalid(error: ValidationError) -> Invalid:
 def describe(error: ValidationError, *, quoting: bool = False) -> str:
     """Each problem's path and rule. Without `quoting`, never the value."""
     problems = error.errors(include_url=False)
-    lines = [f"{_path(each['loc'])}: {_rule(each, quoting)}" for each in problems[:_MOST_PROBLEMS]]
+    lines = [f"{_path(each['loc'])}: {rule_of(each, quoting=quoting)}" for each in problems[:_MOST_PROBLEMS]]
     if len(problems) > _MOST_PROBLEMS:
         lines.append(f"and {len(problems) - _MOST_PROBLEMS} more")
     return "; ".join(lines)
@@ -47,7 +51,7 @@ def _path(steps: Iterable[int | str]) -> str:
     return "$" + "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in steps)
 
 
-def _rule(problem: ErrorDetails, quoting: bool) -> str:
+def rule_of(problem: ErrorDetails, *, quoting: bool) -> str:
     kind = problem["type"]
     if kind in _UNKNOWN_KEY:
         return "Unknown key"
@@ -72,6 +76,20 @@ class Parser:
             return self._validate(repaired), repaired
         except ValidationError as error:
             raise _invalid(error) from None
+
+    def parse_answer(self, text: str) -> tuple[Any, str]:
+        """As `parse`, for a final answer. Models fence those, and leave a lone string unquoted."""
+        text = text.strip()
+        if not text.startswith(_JSON_OPENERS) and (fenced := _FENCED.search(text)):
+            text = fenced[1].strip()
+        try:
+            return self.parse(text)
+        except Invalid:
+            if text and not text.startswith(_JSON_OPENERS):
+                with contextlib.suppress(ValueError):
+                    quoted = to_json(text).decode()
+                    return self._validate(quoted), quoted
+            raise
 
 
 def _repair(text: str, error: ValidationError) -> str | None:

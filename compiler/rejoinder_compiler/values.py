@@ -58,7 +58,8 @@ class ValueType:
         self.local_names = {} if adapter.pydantic_complete else dict(local_names or {})
         """Kept only for a type whose own fields name local types."""
         adapter.rebuild(_types_namespace=self.local_names)
-        self.schema: Node = dict(adapter.core_schema)
+        self._declared_schema: Node = dict(adapter.core_schema)
+        self.schema = core_schemas.normalised(self._declared_schema)
         every = list(core_schemas.nodes(self.schema))
         self._kinds = {node["type"] for node in every}
         self.is_sensitive = any(core_schemas.is_secret(n) or n.get("serialization_exclude") for n in every)
@@ -110,9 +111,9 @@ class ValueType:
         """For a field that records it. Most types load and dump rightly as they are, and so at full speed."""
         is_plain = self.annotation in _SCALARS or (
             not self.local_names
-            and self._kinds.isdisjoint(("bytes", "any"))
+            and "any" not in self._kinds
             and not any("serialization_alias" in node for node in core_schemas.nodes(self.schema))
-            and core_schemas.for_load(self.schema) == self.schema
+            and core_schemas.for_load(self.schema) == self._declared_schema
         )
         return self.annotation if is_plain else Annotated[self.annotation, self]
 

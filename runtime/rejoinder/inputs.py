@@ -23,12 +23,21 @@ from .state import Call, RunState
 _taking_a_pause = threading.Lock()
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Validated:
+    """An input that has passed its type's validators, which must not change it a second time."""
+
+    value: Any
+
+
 def new_id() -> str:
     return os.urandom(16).hex()
 
 
 def user_message(agent: CompiledAgent, input: Any) -> tuple[Any, UserMessage]:
     """The `Input` model, if that is what was given, and the message for the model."""
+    is_validated = isinstance(input, Validated)
+    input = input.value if is_validated else input
     if isinstance(input, str | Media):
         return None, UserMessage((input,))
     if isinstance(input, Sequence) and input and all(isinstance(part, str | Media) for part in input):
@@ -38,7 +47,6 @@ def user_message(agent: CompiledAgent, input: Any) -> tuple[Any, UserMessage]:
         raise TypeError(
             f"{agent.ir.name} takes text, or a list of text and Media, not {type(input).__name__}"
         )
-    is_validated = dataclasses.is_dataclass(input) and type(input) is declared.annotation
     input = snapshot(input if is_validated else declared.check(input))
     return input, UserMessage((declared.dump_json(input),))
 

@@ -4,7 +4,6 @@ import asyncio
 import dataclasses
 import inspect
 import logging
-import re
 from collections.abc import Callable
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -17,7 +16,7 @@ from rejoinder_compiler.parsing import Invalid
 from . import events
 from .calls import settle
 from .frozen import fill
-from .inputs import new_id, user_message
+from .inputs import Validated, new_id, user_message
 from .limits import Budget
 from .messages import AssistantMessage, ToolCall, UserMessage
 from .model import Model, ModelError, ModelRequest, ModelSettings
@@ -34,7 +33,6 @@ MAX_CALLS_IN_A_TURN = 4096
 
 log = logging.getLogger("rejoinder")
 
-_FENCED = re.compile(r"```[a-zA-Z]*\s*(.*)```", re.DOTALL)
 _CUT_SHORT = {
     "truncated": "The model's reply was cut off. Raise max_output_tokens, or ask for less.",
     "refused": "The model refused to answer.",
@@ -174,7 +172,7 @@ class Run:
         )
         started = perf_counter()
         reply = await self.model.complete(request)
-        spend = Spend(reply.usage, reply.model, reply.provider)
+        spend = Spend(reply.usage, reply.model, reply.provider, reply.requests)
         state.spends.append(spend)
         state.reply_ms.append((perf_counter() - started) * 1000)
         for budget in self.budgets:
@@ -214,10 +212,8 @@ class Run:
         if parser is None:
             state.status, state.output, state.answer = "completed", reply.text, reply.text
             return
-        text = (reply.decoded or reply.text).strip()
-        fenced = None if text.startswith(("{", "[", '"')) else _FENCED.search(text)
         try:
-            state.output, _ = parser.parse(fenced[1] if fenced else text)
+            state.output, text = parser.parse_answer(reply.decoded or reply.text)
         except Invalid as invalid:
             if state.output_retries >= self.agent.max_output_retries:
                 return state.fail(
@@ -238,7 +234,7 @@ class Run:
         assert call.callee and call.callee.link
         state = self.state
         target = state.agent.target(call.callee.link)
-        input, message = user_message(target, call.callee.arguments.as_input(arguments))
+        input, message = user_message(target, Validated(call.callee.arguments.as_input(arguments)))
         path = (*state.link_path, call.name)
         call.phase = "linked"
         call.child = RunState(target, new_id(), state.session_id, [message], link_path=path, input=input)
@@ -265,7 +261,7 @@ class Run:
             call_id=call.id if call else "",
             tool=call.name if call else "",
             link_path=state.link_path,
-            usage=state.usage(),
+            _count_usage=state.usage,
             input=state.input,
             arguments=from_json(call.decoded) if call else {},
         )

@@ -53,6 +53,8 @@ class Call:
     """Whether its result has been announced, or the moment for that has passed."""
 
     def fail(self, kind: CallFailureKind, message: str, for_model: str | None = None) -> None:
+        # File names can bring lone surrogates, which JSON cannot hold.
+        message = message.encode(errors="backslashreplace").decode()
         self.phase, self.kind, self.message, self.result = "failed", kind, message, for_model or message
 
     def take_child_result(self) -> None:

@@ -46,6 +46,7 @@ class Channel:
         await (self.wait_for_reader() if len(self.unread) >= MAX_UNREAD_EVENTS else asyncio.sleep(0))
         run_id, link_path, unread = run.state.run_id, run.link_path, self.unread
         draft = _Draft(run) if run.state is run.top and run.state.agent.output_parser else None
+        shows_text = not run.state.agent.ir.output.is_sensitive  # its text would be the secrets, unmasked
 
         async def on_delta(kind: Literal["text", "thinking"], text: str) -> None:
             event, tag = (
@@ -53,7 +54,8 @@ class Channel:
                 if kind == "text"
                 else (events.ThinkingDelta, "thinking_delta")
             )
-            self.put(fill(event, {"kind": tag, "run_id": run_id, "link_path": link_path, "text": text}))
+            if kind != "text" or shows_text:
+                self.put(fill(event, {"kind": tag, "run_id": run_id, "link_path": link_path, "text": text}))
             if draft and kind == "text":
                 draft.add(text)
             if len(unread) >= MAX_UNREAD_EVENTS:

@@ -2,11 +2,12 @@
 
 import asyncio
 import re
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import SchemaSerializer, to_json
 
 from .messages import AssistantMessage, TokenUsage, ToolCall
 from .model import ModelRequest
@@ -24,7 +25,7 @@ class ScriptedModel:
     """Replies with the step that has the run's turn number, so concurrent and resumed runs can share it.
 
     A step is final text, a structured output, or a list of `call(...)`. An `AssistantMessage` is sent as it
-    is, and an exception is raised. `requests` keeps what the model was asked.
+    is, and an exception is raised. `requests` keeps the last 1,000 requests.
     """
 
     steps: Sequence[Any]
@@ -32,7 +33,7 @@ class ScriptedModel:
     usage: TokenUsage = TokenUsage(input_tokens=10, output_tokens=5)  # noqa: RUF009
 
     def __post_init__(self) -> None:
-        self.requests: list[ModelRequest] = []
+        self.requests: deque[ModelRequest] = deque(maxlen=1000)
 
     async def complete(self, request: ModelRequest) -> AssistantMessage:
         self.requests.append(replace(request, messages=tuple(request.messages)))
@@ -59,4 +60,5 @@ class ScriptedModel:
 
 
 def _json(value: Any) -> str:
-    return to_json(value, by_alias=True, bytes_mode="base64").decode()
+    plain = SchemaSerializer({"type": "any"}).to_python(value, by_alias=True)
+    return to_json(plain, bytes_mode="base64").decode()

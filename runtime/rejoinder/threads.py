@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
@@ -57,12 +57,26 @@ def _close(loop: asyncio.AbstractEventLoop, process: int) -> None:
 
 
 def run_blocking(coroutine: Coroutine[Any, Any, Result]) -> Result:
+    result: Future[Result] = Future()
+    task: Future[asyncio.Task[Any] | None] = Future()
+
+    async def run() -> None:
+        task.set_result(asyncio.current_task())
+        # Not returned: on some Pythons `asyncio.Runner` takes the repr of a task's result, at great cost.
+        result.set_result(await coroutine)
+
     context = contextvars.copy_context()
     if asyncio._get_running_loop():
         # A running loop, such as a notebook's, cannot be entered again.
         with ThreadPoolExecutor(1, "rejoinder-run") as thread:
-            return thread.submit(context.run, asyncio.run, coroutine).result()
-    own = getattr(_per_thread, "loop", None)
-    if own is None or own.process != os.getpid():
-        own = _per_thread.loop = _ThreadLoop()
-    return own.runner.run(coroutine, context=context)
+            try:
+                thread.submit(context.run, asyncio.run, run()).result()
+            finally:  # an interrupt must stop the run too
+                if (running := task.result()) and not running.done():
+                    running.get_loop().call_soon_threadsafe(running.cancel)
+    else:
+        own = getattr(_per_thread, "loop", None)
+        if own is None or own.process != os.getpid():
+            own = _per_thread.loop = _ThreadLoop()
+        own.runner.run(run(), context=context)
+    return result.result()

@@ -25,12 +25,16 @@ class Context:
     tool: str = ""
     """The name by which the model called it."""
     link_path: tuple[str, ...] = ()
-    usage: Usage = field(default_factory=lambda: add_up((), 0))
-    """Of this run and its linked runs, so far."""
     input: Any = field(default=None, repr=False)
     """The run's `Input` model, if it was given one."""
     arguments: dict[str, Any] = field(default_factory=dict[str, Any], repr=False)
     """The JSON object that the model sent for this call."""
+    _count_usage: Callable[[], Usage] = field(default=lambda: add_up((), 0), repr=False)
+
+    @property
+    def usage(self) -> Usage:
+        """Of this run and its linked runs, so far."""
+        return self._count_usage()
 
 
 running_call: ContextVar[Callable[[], Context] | None] = ContextVar("running_call", default=None)

@@ -80,11 +80,9 @@ def test_recursion_ends_at_the_link_depth_limit():
 
 
 def test_a_link_without_a_model_uses_its_parents():
-    model = ScriptedModel(["done"])
     middle = Node(model=calling(call("child", prompt="go")), model_settings={"seed": 1}, child=Node())
     assert Node(model=calling(call("child", prompt="go")), child=middle).run_sync("go").usage.model_calls == 6
     assert all(request.settings == {"seed": 1} for request in middle.model.requests)
-    assert not model.requests
 
 
 @pytest.mark.parametrize(
