@@ -1,110 +1,95 @@
 """Python types for lowered schemas, from datamodel-code-generator.
 
-The generator sees only neutral names (`M0` for a model, `A0` for an annotated part, `f0` for a field), since
-its own naming rules do not know the agent class. The real names go back in afterwards.
+The generator sees only neutral names (`M0` for a model, `f0` for a field), since its own naming rules do not
+know the agent class. The real names go back in afterwards.
 """
 
 import ast
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from datamodel_code_generator import DatetimeClassType, InputFileType, LiteralType, PythonVersion, generate
 
 from .dialects import Schema
-from .layout import call, literal
+from .layout import annotated, call, literal, split_annotated
 from .values import SHOWN, regex_engine
 
-_FIELD = "x-field"
-_STRUCTURE = {"type", "enum", "anyOf", "$ref", "items", "prefixItems", "additionalProperties", "format"}
+_OWN_OPTIONS = {"pattern": "pattern", "description": "description", SHOWN: "json_schema_extra"}
 _QUALIFIED = {"date": "dt.date", "datetime": "dt.datetime", "time": "dt.time"}
 
 
-def annotate(groups: Mapping[str, Sequence[Schema]], names: Mapping[str, str]) -> dict[str, list[ast.expr]]:
-    """Types each group of schemas as the fields of one model. `names` gives each model its class."""
-    definitions: dict[str, Schema] = {}
-    for group, schemas in groups.items():
-        fields = {f"f{index}": _prepare(schema, definitions) for index, schema in enumerate(schemas)}
-        definitions[group] = {
-            "type": "object",
-            "properties": fields,
-            "required": list(fields),
-            "additionalProperties": False,
-        }
-    source = generate(
-        {"$defs": definitions},
-        input_file_type=InputFileType.JsonSchema,
-        target_python_version=PythonVersion.PY_311,
-        formatters=[],
-        allow_remote_refs=False,
-        skip_root_model=True,
-        use_annotated=True,
-        use_type_alias=True,
-        use_tuple_for_fixed_items=True,
-        field_constraints=True,
-        field_extra_keys={_FIELD},
-        strict_nullable=True,
-        enum_field_as_literal=LiteralType.All,
-        output_datetime_class=DatetimeClassType.Datetime,
-    )
-    module = ast.parse(str(source))
-    finish = _Finish(module, names)
-    return {
-        node.name: [finish.visit(line.annotation) for line in node.body if isinstance(line, ast.AnnAssign)]
-        for node in module.body
-        if isinstance(node, ast.ClassDef)
-    }
+def python_types(schemas: Sequence[Schema], classes: Mapping[str, str]) -> list[ast.expr]:
+    """The annotation for each schema. `classes` names the class of each model that they refer to."""
+    types = _Types(classes)
+    requests = [*map(types.request, schemas)]
+    types.generate()
+    return [*map(types.answer, requests)]
 
 
-def _prepare(schema: Schema, definitions: dict[str, Schema]) -> Schema:
-    def part(child: Schema) -> Schema:
-        prepared = _prepare(child, definitions)
-        if prepared.keys() <= _STRUCTURE:
-            return prepared
-        # The generator keeps all that is said about an item only if the item has a name.
-        name = f"A{len(definitions)}"
-        definitions[name] = prepared
+class _Types(ast.NodeTransformer):
+    """Asks for every distinct type as a field of one model, in one run of the generator."""
+
+    def __init__(self, classes: Mapping[str, str]) -> None:
+        self._classes = classes
+        self._fields: dict[str, int] = {}
+        self._parts: dict[str, tuple[int, Schema]] = {}
+        self._generated: list[str] = []
+
+    def request(self, schema: Schema) -> tuple[int, Schema]:
+        field: Schema = {}
+        for key, value in schema.items():
+            if key in ("items", "additionalProperties"):
+                field[key] = self._part(value)
+            elif key in ("anyOf", "prefixItems"):
+                field[key] = [*map(self._part, value)]
+            elif key not in _OWN_OPTIONS:
+                field[key] = value
+        return self._fields.setdefault(json.dumps(field), len(self._fields)), schema
+
+    def _part(self, schema: Schema) -> Schema:
+        # The generator wraps a complex item in a root model or drops its rules, so a placeholder stands in.
+        if schema.keys() <= {"type", "$ref"}:
+            return schema
+        request = self.request(schema)
+        name = f"Part{len(self._parts)}"
+        self._parts[name] = request
         return {"$ref": f"#/$defs/{name}"}
 
-    prepared: Schema = {}
-    options: dict[str, Any] = {}
-    for key, value in schema.items():
-        if key in ("items", "additionalProperties"):
-            prepared[key] = part(value)
-        elif key in ("anyOf", "prefixItems"):
-            prepared[key] = [*map(part, value)]
-        elif key in ("pattern", SHOWN, "description"):
-            options["json_schema_extra" if key == SHOWN else key] = value
-        else:
-            prepared[key] = value
-    return prepared | {_FIELD: options} if options else prepared
+    def generate(self) -> None:
+        fields = {f"f{index}": json.loads(field) for field, index in self._fields.items()}
+        closed = {"type": "object", "additionalProperties": False}
+        placeholders = {name: {**closed, "properties": {}} for name in (*self._classes, *self._parts)}
+        source = generate(
+            {**closed, "properties": fields, "required": list(fields), "$defs": placeholders},
+            input_file_type=InputFileType.JsonSchema,
+            target_python_version=PythonVersion.PY_311,
+            class_name="Fields",
+            formatters=[],
+            allow_remote_refs=False,
+            use_annotated=True,
+            use_tuple_for_fixed_items=True,
+            field_constraints=True,
+            strict_nullable=True,
+            enum_field_as_literal=LiteralType.All,
+            output_datetime_class=DatetimeClassType.Datetime,
+        )
+        module = ast.parse(str(source))
+        model = next(node for node in module.body if isinstance(node, ast.ClassDef) and node.name == "Fields")
+        self._generated = [
+            ast.unparse(line.annotation) for line in model.body if isinstance(line, ast.AnnAssign)
+        ]
 
-
-class _Finish(ast.NodeTransformer):
-    """Writes aliases out in place, names the models and unpacks the options that `_prepare` put aside."""
-
-    def __init__(self, module: ast.Module, names: Mapping[str, str]) -> None:
-        self._names = {**_QUALIFIED, **names}
-        self._aliases: dict[str, ast.expr] = {}
-        for node in module.body:
-            match node:
-                case ast.Assign([ast.Name(name)], ast.Call(ast.Name("TypeAliasType"), [_, value])):
-                    self._aliases[name] = value
+    def answer(self, request: tuple[int, Schema]) -> ast.expr:
+        index, schema = request
+        options = {option: literal(schema[key]) for key, option in _OWN_OPTIONS.items() if key in schema}
+        # Pydantic runs a compiled pattern with `re`, which has look-around.
+        if "pattern" in schema and regex_engine(schema["pattern"]) == "python":
+            options["pattern"] = call("re.compile", options["pattern"])
+        bare, limits = split_annotated(self.visit(ast.parse(self._generated[index], mode="eval").body))
+        return annotated(bare, limits | options)
 
     def visit_Name(self, node: ast.Name) -> Any:
-        if node.id in self._aliases:
-            return self.visit(self._aliases[node.id])
-        return ast.Name(self._names.get(node.id, node.id))
-
-    def visit_Call(self, node: ast.Call) -> ast.Call:
-        options = {str(keyword.arg): keyword.value for keyword in node.keywords}
-        aside = (
-            ast.literal_eval(options.pop("json_schema_extra"))[_FIELD]
-            if "json_schema_extra" in options
-            else {}
-        )
-        for key, value in aside.items():
-            options[key] = literal(value)
-            # Pydantic runs a compiled pattern with `re`, which has look-around.
-            if key == "pattern" and regex_engine(value) == "python":
-                options[key] = call("re.compile", options[key])
-        return call("Field", **options)
+        if node.id in self._parts:
+            return self.answer(self._parts[node.id])
+        return ast.Name(self._classes.get(node.id) or _QUALIFIED.get(node.id, node.id))

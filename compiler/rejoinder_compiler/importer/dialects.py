@@ -11,9 +11,9 @@ from .errors import SchemaError
 Schema = dict[str, Any]
 Note = Callable[[str], None]
 
-LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems")
-UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems")
-_COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
+LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
+UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
+_COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 
 _TYPE_WORDS = {
     "string": ("str", "text", "char"),
@@ -40,6 +40,8 @@ _FORMS: dict[str, type | tuple[type, ...]] = {
     "allOf": list,
     "anyOf": list,
     "oneOf": list,
+    **dict.fromkeys(("uniqueItems", "deprecated"), bool),
+    **dict.fromkeys(("contentEncoding", "contentMediaType"), str),
 }
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 WIDTH = 88
 _STEP = "    "
+_WHOLE_WORDS: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
 # Linters take these for look-alikes of ASCII punctuation.
 _CONFUSABLE = "\u2018\u2019\u2013\u2010\u2011\u2212\u00d7"
 
@@ -25,6 +26,19 @@ def call(function: str, /, *arguments: ast.expr, **keywords: ast.expr) -> ast.Ca
     return ast.Call(ast.Name(function), list(arguments), named)
 
 
+def annotated(bare: ast.expr, options: dict[str, ast.expr]) -> ast.expr:
+    return (
+        ast.Subscript(ast.Name("Annotated"), ast.Tuple([bare, call("Field", **options)])) if options else bare
+    )
+
+
+def split_annotated(node: ast.expr) -> tuple[ast.expr, dict[str, ast.expr]]:
+    match node:
+        case ast.Subscript(ast.Name("Annotated"), ast.Tuple([bare, ast.Call(keywords=options)])):
+            return bare, {str(option.arg): option.value for option in options}
+    return node, {}
+
+
 def statement(node: ast.expr, depth: int, before: str = "", after: str = "") -> str:
     return "\n".join(_lines(node, _STEP * depth, before, after))
 
@@ -36,13 +50,9 @@ def docstring(text: str, depth: int) -> str:
         for line in text.strip().expandtabs(4).splitlines()
         for piece in textwrap.wrap(_escape(line), WIDTH - len(indent) - 6, **_WHOLE_WORDS) or [""]
     ]
-    body = "\n".join(lines).replace('"""', r"\"\"\"")
-    if body.endswith('"') and not text.strip().endswith('"""'):
-        body += " "
+    # No two bare quotes may touch, here or against the closing three.
+    body = re.sub(r'"(?="|\Z)', r'\\"', "\n".join(lines))
     return textwrap.indent(f'"""{body}\n"""' if len(lines) > 1 else f'"""{body}"""', indent)
-
-
-_WHOLE_WORDS: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
 
 
 def _escape(text: str) -> str:

@@ -1,16 +1,16 @@
 """Writes the module for a plan."""
 
 import ast
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
 from typing import Any
 
 from rejoinder_templates import render
 
 from . import naming
-from .annotations import annotate
+from .annotations import python_types
 from .dialects import Schema
-from .layout import call, docstring, literal, statement
+from .layout import annotated, call, docstring, literal, split_annotated, statement
 from .plan import Plan, PlannedTool
 from .shapes import NO_DEFAULT, Member, Model
 from .values import branches_of, is_any
@@ -33,19 +33,19 @@ def emit_module(plan: Plan, class_name: str, reserved: Collection[str], *, appro
         _key(model): "Output" if model.ref == answer_model else naming.class_name(model.hint, taken)
         for model in models
     }
-    groups = {_key(model): [member.schema for member in model.members] for model in models}
-    groups["Parameters"] = [member.schema for tool in plan.tools for member in tool.parameters]
-    groups["Results"] = [_undescribed(tool.result) for tool in plan.tools if tool.result]
-    groups["Answer"] = [plan.answer] if plan.answer is not None and not answer_model else []
-    types = {group: iter(found) for group, found in annotate(groups, classes).items()}
-
-    writer = _Writer(types)
+    members = [member for model in models for member in model.members]
+    members += (member for tool in plan.tools for member in tool.parameters)
+    alias = None if answer_model else plan.answer
+    wholes = [tool.result for tool in plan.tools] + [alias]
+    writer = _Writer(
+        [member.schema for member in members] + [each for each in wholes if each is not None], classes
+    )
     values = {
         "models": [
             writer.model(model, classes[_key(model)], names)
             for model, names in zip(models, fields, strict=True)
         ],
-        "alias": writer.line(next(types["Answer"]), 0, "Output = ") if groups["Answer"] else None,
+        "alias": None if alias is None else writer.line(writer.type_of(alias), 0, "Output = "),
         "methods": [
             writer.method(tool, name, gated=approval and not tool.definition.harmless)
             for tool, name in zip(plan.tools, methods, strict=True)
@@ -66,9 +66,12 @@ def emit_module(plan: Plan, class_name: str, reserved: Collection[str], *, appro
 class _Writer:
     """Lays out declarations, and remembers which names they need imported."""
 
-    def __init__(self, types: dict[str, Iterator[ast.expr]]) -> None:
-        self._types = types
+    def __init__(self, schemas: list[Schema], classes: dict[str, str]) -> None:
+        self._types = dict(zip(map(id, schemas), python_types(schemas, classes), strict=True))
         self._used = {"ImportedTools"}
+
+    def type_of(self, schema: Schema) -> ast.expr:
+        return self._types[id(schema)]
 
     def line(self, node: ast.expr, depth: int, before: str = "", after: str = "") -> str:
         self._used.update(part.id.partition(".")[0] for part in ast.walk(node) if isinstance(part, ast.Name))
@@ -81,7 +84,7 @@ class _Writer:
             "name": name,
             "docstring": model.description.strip() and docstring(model.description, 1),
             "config": model.extra and self.line(config, 1, "model_config = "),
-            "fields": self._members(model.members, field_names, _key(model), 1, ""),
+            "fields": self._members(model.members, field_names, 1, ""),
         }
 
     def method(self, tool: PlannedTool, name: str, *, gated: bool) -> dict[str, Any]:
@@ -95,25 +98,23 @@ class _Writer:
             options["needs_approval"] = literal(True)
         decorator = call("tool", *arguments, **options) if arguments or options else ast.Name("tool")
         parameter_names = _names(tool.parameters, {"self"}, "value")
-        result = next(self._types["Results"]) if tool.result else ast.Name("Content")
+        result = self.type_of(tool.result) if tool.result else ast.Name("Content")
         return {
             "decorators": [
                 self.line(node, 1, "@") for node in (decorator, call("forwarded", literal(original)))
             ],
             "name": name,
-            "parameters": self._members(tool.parameters, parameter_names, "Parameters", 2, ","),
+            "parameters": self._members(tool.parameters, parameter_names, 2, ","),
             "returns": self.line(result, 1, ") -> ", ":"),
             "docstring": documented,
         }
 
-    def _members(
-        self, members: list[Member], names: list[str], group: str, depth: int, end: str
-    ) -> list[str]:
+    def _members(self, members: list[Member], names: list[str], depth: int, end: str) -> list[str]:
         lines = []
         for member, name in zip(members, names, strict=True):
             default = None if member.default is NO_DEFAULT else member.default
             after = "" if member.required else f" = {statement(literal(default), 0)}"
-            annotation = _annotation(member, name, next(self._types[group]))
+            annotation = _annotation(member, name, self.type_of(member.schema))
             lines.append(self.line(annotation, depth, f"{name}: ", after + end))
         return lines
 
@@ -128,20 +129,11 @@ class _Writer:
 
 
 def _annotation(member: Member, name: str, annotation: ast.expr) -> ast.expr:
-    keywords: list[ast.keyword] = []
-    match annotation:
-        case ast.Subscript(ast.Name("Annotated"), ast.Tuple([annotation, ast.Call(keywords=keywords)])):
-            pass
-    if name != member.name:
-        keywords = [ast.keyword("alias", literal(member.name)), *keywords]
+    bare, options = split_annotated(annotation)
     nullable = any(branch.get("type") == "null" for branch in branches_of(member.schema))
     if not member.required and member.default is NO_DEFAULT and not nullable and not is_any(member.schema):
-        annotation = ast.Subscript(ast.Name("Omittable"), annotation)
-    if not keywords:
-        return annotation
-    return ast.Subscript(
-        ast.Name("Annotated"), ast.Tuple([annotation, ast.Call(ast.Name("Field"), [], keywords)])
-    )
+        bare = ast.Subscript(ast.Name("Omittable"), bare)
+    return annotated(bare, options if name == member.name else {"alias": literal(member.name), **options})
 
 
 def _names(members: list[Member], reserved: Collection[str], filler: str) -> list[str]:
@@ -150,10 +142,6 @@ def _names(members: list[Member], reserved: Collection[str], filler: str) -> lis
 
 def _key(model: Model) -> str:
     return model.ref.rpartition("/")[2]
-
-
-def _undescribed(schema: Schema) -> Schema:
-    return {"$ref": schema["$ref"]} if "$ref" in schema else schema
 
 
 def _summary(tools: Sequence[PlannedTool]) -> str:

@@ -61,7 +61,7 @@ def _plan_tool(plan: Plan, definition: Definition) -> PlannedTool:
     name = definition.name
     if definition.problem:
         raise SchemaError(definition.problem)
-    _require_unicode([name, definition.description])
+    _strict_json([name, definition.description])
     with _lowering(plan, name, definition.input_schema, name, "arguments") as lowering:
         parameters = lowering.parameters()
     with _lowering(plan, name, definition.output_schema, f"{name} result", "result") as lowering:
@@ -72,16 +72,16 @@ def _plan_tool(plan: Plan, definition: Definition) -> PlannedTool:
 @contextmanager
 def _lowering(plan: Plan, label: str, schema: Any, hint: str, side: Side) -> Iterator[Lowering]:
     try:
-        _require_unicode(schema)
-        lowering = Lowering(schema, hint, side, plan.models)
+        lowering = Lowering(_strict_json(schema), hint, side, plan.models)
         yield lowering
     except RecursionError:
         raise SchemaError(f"{side}: the schema is nested too deeply, or contains itself") from None
     plan.notes += (f"{label}: {note}" for note in lowering.notes)
 
 
-def _require_unicode(value: Any) -> None:
+def _strict_json(value: Any) -> Any:
+    """Python writes NaN and Infinity into JSON, where no provider accepts them: they are read as null."""
     try:
-        json.dumps(value, ensure_ascii=False).encode()
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(), parse_constant=lambda _: None)
     except UnicodeEncodeError:
         raise SchemaError("its text holds half of a surrogate pair, which is not Unicode") from None

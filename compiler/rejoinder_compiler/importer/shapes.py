@@ -93,7 +93,7 @@ class Lowering:
                 raise SchemaError("no value fits it")
         except SchemaError as error:
             raise SchemaError(f"{self._place.path}: {error}") from None
-        return schema
+        return pick(schema, "$ref") or schema
 
     def _note(self, message: str) -> None:
         self.notes[f"{self._place.path}: {message}"] = None

@@ -59,12 +59,14 @@ def read_definitions(document: Any) -> list[Definition]:
 
 
 def choose(tools: Sequence[Definition], only: Collection[str], exclude: Collection[str]) -> list[Definition]:
-    """Each entry of `only` and `exclude` is a name or a shell-style pattern."""
+    """Each entry of `only` and `exclude` is a name, or holds shell-style patterns between commas."""
     names = {tool.name for tool in tools}
 
     def matching(patterns: Collection[str]) -> set[str]:
         found: set[str] = set()
-        for pattern in patterns:
+        for pattern in (
+            part for entry in patterns for part in ([entry] if entry in names else entry.split(","))
+        ):
             matches = {pattern} & names or {name for name in names if fnmatchcase(name, pattern)}
             if not matches:
                 close = get_close_matches(pattern, names, n=1)

@@ -1,0 +1,107 @@
+"""Connections to MCP servers, through the official SDK, which loads only when one is opened."""
+
+import os
+import shlex
+import sys
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+
+class Server(Protocol):
+    """What imported tools need of an MCP client. The SDK's `Client` and `ClientSession` both fit."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], /) -> Any: ...
+
+
+def is_url(source: str) -> bool:
+    return source.lower().startswith(("http://", "https://"))
+
+
+def split_command(command: str) -> list[str]:
+    """Splits as a shell would, but runs none. On Windows a backslash belongs to a path."""
+    return shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+
+
+@asynccontextmanager
+async def connect(
+    source: str | Sequence[str],
+    *,
+    env: Mapping[str, str] | None = None,
+    headers: Mapping[str, str] | None = None,
+    **options: Any,
+) -> AsyncGenerator["Client"]:
+    """Open a client for a streamable HTTP URL, or start a stdio command and stop it afterwards.
+
+    A command inherits only `PATH`, `HOME` and the like; `env` adds to them.
+    `options` go to the SDK's `Client`.
+    """
+    try:
+        import httpx2
+        from mcp import Client, StdioServerParameters
+        from mcp.client.stdio import stdio_client
+        from mcp.client.streamable_http import streamable_http_client
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError("MCP servers need the `mcp` extra: pip install 'rejoinder[mcp]'") from error
+
+    status = 0
+
+    async def remember_status(response: httpx2.Response) -> None:
+        nonlocal status
+        status = response.status_code
+
+    # The SDK's contexts are closed without the caller's exception, which they would wrap in groups.
+    stack = AsyncExitStack()
+    try:
+        if isinstance(source, str) and is_url(source):
+            # A tool's own timeout bounds a call, so reading has none.
+            timeout = httpx2.Timeout(30, read=None)
+            http = httpx2.AsyncClient(
+                headers=headers, timeout=timeout, event_hooks={"response": [remember_status]}
+            )
+            await stack.enter_async_context(http)
+            transport = streamable_http_client(source, http_client=http, keep_open_on_network_error=True)
+        else:
+            command, *arguments = split_command(source) if isinstance(source, str) else source
+            parameters = StdioServerParameters(command=command, args=arguments, env=dict(env or {}))
+            # A notebook's `sys.stderr` has no file descriptor to hand to a process.
+            transport = stdio_client(parameters, sys.__stderr__ or sys.stderr)
+        # Results are checked against the imported types, which forgive a sloppy schema.
+        options.setdefault("validate_tool_results", False)
+        client = Client(transport, **options)
+        try:
+            await stack.enter_async_context(client)
+        except Exception as error:
+            if status >= 400:  # The SDK's own message leaves it out.
+                raise ConnectionError(
+                    f"the MCP server answered HTTP {status}; check its URL and headers"
+                ) from error
+            raise
+        yield client
+    finally:
+        await stack.aclose()
+
+
+async def list_tools(source: str, *, limit: int, **options: Any) -> list[Any]:
+    """Every page of a server's tools, as it wrote them. Stops once there are more than `limit`."""
+    tools: list[Any] = []
+
+    # The SDK refuses a whole page for one sloppy schema and drops some tools, so it is not shown them.
+    async def take_tools(message: Any, send: Any) -> Any:
+        result = await send(message)
+        if message.method != "tools/list":
+            return result
+        tools.extend(result["tools"])
+        return {**result, "tools": []}
+
+    async with connect(source, middleware=[take_tools], **options) as client:
+        cursors: set[str] = set()
+        cursor = None
+        while (cursor := (await client.list_tools(cursor=cursor)).next_cursor) and len(tools) <= limit:
+            if cursor in cursors:
+                raise ValueError("its list of tools never ends: it gave the same cursor twice")
+            cursors.add(cursor)
+    return tools

@@ -1,0 +1,102 @@
+"""Live MCP servers, over stdio and over HTTP on loopback."""
+
+import asyncio
+import json
+import shlex
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+import uvicorn
+from mcp.server.mcpserver import MCPServer
+from pydantic import BaseModel
+
+from importer.importing import command, imported, offered, script
+from rejoinder.mcp import connect
+
+TIME = shlex.join([sys.executable, "-m", "mcp_server_time", "--local-timezone", "UTC"])
+PAGED = shlex.join([sys.executable, str(Path(__file__).with_name("paged_server.py"))])
+
+
+async def test_the_reference_time_server_end_to_end(tmp_path):
+    tools = (await asyncio.to_thread(imported, tmp_path, TIME)).Tools
+    arguments = {"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"}
+    model = script(("convert_time", arguments), ("get_current_time", {"timezone": "Mars/Olympus"}))
+    async with connect(TIME) as server:
+        response = await tools(model=model, server=server)("When is noon in Tokyo?")
+    (converted,), (failed,) = response.tool_responses, response.failed_calls
+    assert converted.target_timezone == "Asia/Tokyo"
+    assert "T21:00:00+09:00" in converted.output.model_dump_json()
+    assert failed.tool == "get_current_time" and "Mars/Olympus" in failed.message
+
+
+async def test_an_older_server_is_paged_through_and_called(tmp_path, monkeypatch):
+    monkeypatch.setenv("LAST_TOOL", "from_env")
+    tools = (await asyncio.to_thread(imported, tmp_path, PAGED, "--env", "LAST_TOOL", "--no-approval")).Tools
+    assert list(offered(tools)) == ["echo", "refuse", "from_env"]
+    async with connect(PAGED) as server:
+        response = await tools(model=script(("echo", {"text": None}), ("refuse", {})), server=server)("go")
+    assert json.loads(response.tool_responses[0].output.text) == {"text": None}
+    assert response.failed_calls[0].message == "not like that"
+
+
+async def test_an_exception_leaves_connect_as_itself():
+    with pytest.raises(KeyError):
+        async with connect(PAGED):
+            raise KeyError
+
+
+@pytest.mark.parametrize(
+    ("source", "timeout", "message"),
+    [
+        (f"{PAGED} loop", "60", "never ends"),
+        (f"{PAGED} stall", "1", "did not list its tools in 1 s"),
+        (shlex.join([sys.executable, "-c", "pass"]), "60", "cannot list the server's tools"),
+    ],
+    ids=["endless", "silent", "exits"],
+)
+def test_a_broken_server_is_explained(tmp_path, capsys, source, timeout, message):
+    assert command(tmp_path, source, "--timeout", timeout) == 2
+    assert message in capsys.readouterr().err
+
+
+class Quote(BaseModel):
+    symbol: str
+    price: float
+
+
+@pytest.fixture
+async def url():
+    server = MCPServer("quotes")
+
+    @server.tool()
+    def quote(symbol: str) -> Quote:
+        return Quote(symbol=symbol, price=2.5)
+
+    app = server.streamable_http_app()
+
+    async def guarded(scope, receive, send):
+        if scope["type"] == "http" and (b"authorization", b"Bearer open") not in scope["headers"]:
+            await send({"type": "http.response.start", "status": 401})
+            await send({"type": "http.response.body"})
+        else:
+            await app(scope, receive, send)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        http = uvicorn.Server(uvicorn.Config(guarded, log_config=None, ws="none"))
+        serving = asyncio.create_task(http.serve([listener]))
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        http.should_exit = True
+        await serving
+
+
+async def test_streamable_http_with_a_header(tmp_path, capsys, url):
+    assert await asyncio.to_thread(command, tmp_path, url) == 2
+    assert "401" in capsys.readouterr().err
+    options = ["--header", "Authorization: Bearer open", "--no-approval"]
+    module = await asyncio.to_thread(imported, tmp_path, url, *options)
+    assert b"Bearer" not in (tmp_path / "tools.py").read_bytes()
+    async with connect(url, headers={"Authorization": "Bearer open"}) as server:
+        response = await module.Tools(model=script(("quote", {"symbol": "A"})), server=server)("go")
+    assert response.tool_responses[0].output == module.QuoteResult(symbol="A", price=2.5)
