@@ -37,7 +37,6 @@ class Reporter(Weather, BaseAgent[Report]):
 
 
 QUESTION = "What is the weather in Paris?"
-every_protocol = pytest.mark.parametrize("codec", [OpenAIChat, OpenAIResponses, Anthropic])
 
 
 def check_the_call(response):
@@ -50,18 +49,18 @@ def check_the_call(response):
     assert response.usage.input_tokens > response.usage.output_tokens > 0
 
 
-@every_protocol
+@pytest.mark.parametrize("codec", [OpenAIChat, OpenAIResponses, Anthropic])
 async def test_an_agent_calls_a_tool(local_model, codec):
     response = await Forecaster(model=codec("local", base_url=local_model))(QUESTION)
-    print(response.model_dump_json())
     assert isinstance(response, Forecaster.Response)
     check_the_call(response)
     assert "18" in response.final_output
 
 
-@every_protocol
-async def test_a_streamed_agent_calls_a_tool(local_model, codec):
-    async with Forecaster(model=codec("local", base_url=local_model)).stream(QUESTION) as run:
+@pytest.mark.parametrize("provider", ["llamacpp", "openai", "anthropic"])
+async def test_a_streamed_agent_calls_a_tool(local_model, monkeypatch, provider):
+    monkeypatch.setenv(f"{provider.upper()}_BASE_URL", local_model)
+    async with Forecaster(model=f"{provider}:local").stream(QUESTION) as run:
         pieces = [event.text async for event in run if event.kind == "text_delta"]
     check_the_call(run.outcome)
     assert len(pieces) > 1

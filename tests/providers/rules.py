@@ -1,6 +1,8 @@
 """Each provider's documented rules for schemas. It shares nothing with the lowering that it checks."""
 
+import json
 import re
+from functools import cache
 
 from jsonschema import Draft202012Validator
 
@@ -33,19 +35,27 @@ def kinds(schema):
     return {declared} if isinstance(declared, str) else set(declared)
 
 
-def has_cycle(root, node, follow, inside=()):
-    if "$ref" in node:
-        name = node["$ref"].split("/")[-1]
-        return name in inside or has_cycle(root, root["$defs"][name], follow, (*inside, name))
-    return any(has_cycle(root, child, follow, inside) for child in follow(node))
+def reaches(root, node, name, seen):
+    if "$ref" not in node:
+        return any(reaches(root, child, name, seen) for child in children(node))
+    target = node["$ref"].removeprefix("#/$defs/")
+    if target in seen:
+        return False
+    seen.add(target)
+    return target == name or reaches(root, root["$defs"][target], name, seen)
 
 
 def depth(schema):
     return bool(kinds(schema) & {"object", "array"}) + max(map(depth, children(schema)), default=0)
 
 
+@cache
+def check_well_formed(text):
+    Draft202012Validator.check_schema(json.loads(text))
+
+
 def check_any(schema):
-    Draft202012Validator.check_schema(schema)
+    check_well_formed(json.dumps(schema))
     assert schema["type"] == "object"
     assert not schema.keys() & {"anyOf", "oneOf", "allOf", "not", "enum"}
     for node in nodes(schema):
@@ -93,7 +103,7 @@ def check_anthropic(tools, output=None):
     for schema in [schema for _, schema, strict in [*tools, *([output] if output else [])] if strict]:
         check_any(schema)
         check_closed(schema, ANTHROPIC, FORMATS | {"uri"})
-        assert not has_cycle(schema, schema, children)
+        assert not any(reaches(schema, node, name, set()) for name, node in schema.get("$defs", {}).items())
         for node in nodes(schema):
             assert node.get("minItems", 0) in (0, 1)
             assert "anyOf" not in node or node.keys() <= {"anyOf", "default"} | ANNOTATIONS
@@ -104,11 +114,6 @@ def check_anthropic(tools, output=None):
 
 
 def check_gemini(tools, output=None):
-    def required_children(node):
-        return children(
-            {**node, "properties": {key: node["properties"][key] for key in node.get("required", ())}}
-        )
-
     assert len({name for name, _, _ in tools}) == len(tools)
     for name, schema, _ in [*tools, *([output] if output else [])]:
         assert re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_.:-]{0,127}", name)
@@ -117,5 +122,8 @@ def check_gemini(tools, output=None):
             assert node.keys() <= SHAPE | ANNOTATIONS | GEMINI
             assert all(type(value) in (str, int, float) for value in node.get("enum", ()))
             assert set(node.get("required", ())) <= node.get("properties", {}).keys()
-        for definition in schema.get("$defs", {}).values():
-            assert not has_cycle(schema, definition, required_children)
+        for name, definition in schema.get("$defs", {}).items():
+            required = [
+                node["properties"][key] for node in nodes(definition) for key in node.get("required", ())
+            ]
+            assert not any(reaches(schema, child, name, set()) for child in required)

@@ -1,5 +1,6 @@
 import copy
 import json
+import random
 from decimal import Decimal
 from enum import Enum
 from typing import Annotated, Any, Literal
@@ -260,6 +261,89 @@ def test_decoding_changes_no_other_value():
 @pytest.mark.parametrize("text", ['{"x": nul', "null", '[null, {"x": null}]', '{"y": null}', ""])
 def test_decoding_leaves_bad_arguments_for_validation(text):
     assert checked("openai", spec(x=(int, 1))).tools[0].decoder.decode(text) is None
+
+
+@pytest.mark.parametrize("provider", ["unknown", "compatible"])
+@pytest.mark.parametrize(
+    ("annotation", "keyword", "sent"),
+    [
+        (Annotated[str, Field(pattern=r"^[a-z]+\.txt$")], "pattern", True),
+        (Annotated[str, Field(pattern=r"^a\/b$")], "pattern", False),
+        (Annotated[str, Field(pattern=r"^\d+$")], "pattern", False),
+        (Annotated[str, Field(pattern="unanchored")], "pattern", False),
+        (Annotated[list[int], Field(max_length=5)], "maxItems", True),
+        (Annotated[list[int], Field(max_length=5000)], "maxItems", False),
+    ],
+)
+def test_local_servers_get_only_rules_that_a_grammar_can_hold(provider, annotation, keyword, sent):
+    (tool,) = checked(provider, spec(x=annotation)).tools
+    assert (keyword in tool.schema["properties"]["x"]) == sent
+
+
+SEED, ROUNDS = 5, 100
+LEAVES = [
+    {},
+    {"type": "integer", "minimum": 1},
+    {"type": ["string", "null"], "maxLength": 1},
+    {"type": "string", "default": "x", "description": "Words."},
+    {"enum": [1, "x", None]},
+    {"const": True},
+    {"type": "object"},
+    {"required": ["a"]},
+]
+
+
+def random_schema(rng, depth, refs=()):
+    """A reference comes only beneath a property or an item, so that validation always ends."""
+
+    def inner(refs=refs):
+        return random_schema(rng, depth - 1, refs)
+
+    def below():
+        return inner(("#", "#/$defs/A", "#/$defs/B"))
+
+    shape = rng.choice(["leaf", "ref", *["object"] * 3, "array", "union", "other"][: None if depth else 2])
+    if shape == "ref" and refs:
+        return {"$ref": rng.choice(refs), **rng.choice([{}, {}, {"description": "Again."}, {"minItems": 1}])}
+    if shape == "object":
+        names = rng.sample("abc", rng.randint(0, 2))
+        schema = {"type": "object", "properties": {name: below() for name in names}, "required": names[:1]}
+        return schema | rng.choice(
+            [{}, {}, {"additionalProperties": False}, {"additionalProperties": below()}]
+        )
+    if shape == "array":
+        return {"type": "array", **rng.choice([{"items": below()}, {"prefixItems": [below()]}])}
+    if shape == "union":
+        return {rng.choice(["anyOf", "oneOf", "allOf"]): [inner() for _ in range(rng.randint(1, 2))]}
+    if shape == "other":
+        return inner() | rng.choice([{"not": inner()}, {"anyOf": [inner()]}, {"allOf": [inner()]}])
+    return dict(rng.choice(LEAVES))
+
+
+def random_value(rng, depth):
+    shape = rng.randrange(4) if depth else 0
+    if shape == 0:
+        return rng.choice([None, True, 0, 1, "x", "xy"])
+    if shape == 1:
+        return [random_value(rng, depth - 1) for _ in range(rng.randint(0, 2))]
+    return {name: random_value(rng, depth - 1) for name in rng.sample("abc", rng.randint(0, 2))}
+
+
+@every_provider
+def test_relaxing_a_random_schema_loses_no_valid_answer(provider):
+    rng, compared = random.Random(SEED), 0
+    for _ in range(ROUNDS):
+        schema = random_schema(rng, 3) | {"$defs": {name: random_schema(rng, 2) for name in "AB"}}
+        output = checked(provider, output=schema).output
+        checked(provider, ToolSpec("t", "", schema | {"type": "object"}))
+        for value in [random_value(rng, 3) for _ in range(10)]:
+            written = {"value": value} if output.decoder.wrapper else value
+            meant = decoded(output, written)
+            if not output.strict and Draft202012Validator(schema).is_valid(value):
+                compared += 1
+                assert Draft202012Validator(output.schema).is_valid(written), (schema, value)
+                assert meant == value, schema
+    assert compared > 100
 
 
 def specs(tools):

@@ -98,9 +98,10 @@ async def test_a_retry_waits_as_long_as_it_is_asked(server, waits, headers, deta
 
 
 @every_codec
-@pytest.mark.parametrize("ending", ["end", "drop", "error", "garbage"])
+@pytest.mark.parametrize("ending", ["end", "drop", "error", "garbage", "done"])
 async def test_a_broken_stream_fails_and_is_not_heard_twice(server, codec, ending):
     last = {"error": [{"type": "error", "error": {"type": "overloaded_error"}}], "garbage": ['{"cho']}
+    last["done"] = ["[DONE]"]
     events = [*streams(codec, "Hel", "lo")[:-1], *last.get(ending, ())]
     server.script(sse(*events, then="drop" if ending == "drop" else "end"))
     raised = await failure(codec("m", base_url=server.url), heard=(heard := Heard()))

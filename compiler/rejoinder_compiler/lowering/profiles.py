@@ -1,7 +1,8 @@
 """What each provider accepts in a schema, as data."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from .size import Size
@@ -17,7 +18,8 @@ class Dialect:
     bad_pattern: re.Pattern[str] | None = None
     bad_literal: re.Pattern[str] | None = None
     """What a key or a choice may not hold."""
-    max_min_items: int | None = None
+    largest: Mapping[str, int] = field(default_factory=dict)
+    """The largest value that a rule may have."""
     enum_types: tuple[type, ...] | None = None
     closed: bool = False
     """Every value has a declared type, and every object declares all its keys."""
@@ -64,7 +66,7 @@ ANTHROPIC = Profile(
         keywords=frozenset({"default", "const", "pattern", "format", "minItems"}),
         formats=_FORMATS | {"uri"},
         bad_pattern=re.compile(_BEYOND_PLAIN_REGEX + r"|\{\d*,?\d{3,}"),
-        max_min_items=1,
+        largest={"minItems": 1},
         closed=True,
         required_first=True,
         recursion="no",
@@ -84,8 +86,9 @@ GEMINI = Profile(
     tool_name=re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}"),
 )
 
-# Servers that build a grammar from a schema refuse the request over a pattern that they cannot translate.
-_BEYOND_GRAMMARS = re.compile(r"^[^^]|[^$]$|\(\?|\\[A-Za-z0-9]|[*+?}]\?|\d{3,}\}")
+# Local servers build a grammar from the schema. One rule that they cannot translate loses all of it.
+_BEYOND_GRAMMARS = re.compile(r"^[^^]|[^$]$|\(\?|\\[^.()\[\]{}|*+?]|[*+?}]\?|\d{3,}\}")
+_GRAMMAR_REPEATS = {"minItems": 40, "maxItems": 40}
 
 COMPATIBLE = Profile(
     relaxed=Dialect(
@@ -93,10 +96,13 @@ COMPATIBLE = Profile(
         | {"exclusiveMinimum", "exclusiveMaximum", "pattern", "format", "const", "default", "prefixItems"},
         formats=_FORMATS,
         bad_pattern=_BEYOND_GRAMMARS,
+        largest=_GRAMMAR_REPEATS,
     )
 )
 
 UNKNOWN_SERVER = replace(
-    OPENAI, strict=replace(_OPENAI_STRICT, bad_pattern=_BEYOND_GRAMMARS), relaxed=COMPATIBLE.relaxed
+    OPENAI,
+    strict=replace(_OPENAI_STRICT, bad_pattern=_BEYOND_GRAMMARS, largest=_GRAMMAR_REPEATS),
+    relaxed=COMPATIBLE.relaxed,
 )
 """It may be a gateway to OpenAI or a local server, so it gets what both accept."""

@@ -20,7 +20,9 @@ _RULES = frozenset(
 )
 _APPLICATORS = (ONE_SCHEMA | SCHEMA_LIST | SCHEMA_MAP) - {"properties", "additionalProperties", "items"}
 _ANNOTATIONS = frozenset({"description", "title", "default", "examples", "deprecated"})
-_NOT_AT_ROOT = ("anyOf", "oneOf", "allOf", "not", "enum", "const")
+# Lowering widens a schema, which under a condition would refuse valid values.
+_CONDITIONS = ("not", "if", "then", "else")
+_NOT_AT_ROOT = ("anyOf", "oneOf", "allOf", "enum", "const")
 _DEF_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -44,7 +46,7 @@ class SchemaLowering:
     def parameters(self) -> Schema:
         """A tool's parameters: every provider wants a plain object here, strict or not."""
         source = {"properties": {}, **self._flatten(self._source, root=True), "type": "object"}
-        if not source["properties"]:
+        if not source["properties"] and not source.get("required"):
             source.setdefault("additionalProperties", not source.keys().isdisjoint(_APPLICATORS))
         root = self._node(source, "$")
         for keyword in _NOT_AT_ROOT:
@@ -141,8 +143,8 @@ class SchemaLowering:
             return dialect.formats is None or value in dialect.formats
         if keyword == "pattern":
             return not (dialect.bad_pattern and dialect.bad_pattern.search(value))
-        if keyword == "minItems" and dialect.max_min_items is not None:
-            return bool(value <= dialect.max_min_items)
+        if keyword in dialect.largest:
+            return bool(value <= dialect.largest[keyword])
         # Draft 4 wrote an exclusive bound as a flag.
         return not isinstance(value, bool)
 
@@ -169,7 +171,8 @@ class SchemaLowering:
             lowered = {name: self._node(child, f"{path}.*") for name, child in value.items()}
         else:
             lowered = value if isinstance(value, bool) or dialect.closed else self._node(value, path)
-        (node if dialect.keywords is None or keyword in dialect.keywords else unsaid)[keyword] = lowered
+        sent = keyword not in _CONDITIONS and (dialect.keywords is None or keyword in dialect.keywords)
+        (node if sent else unsaid)[keyword] = lowered
 
     def _choices(self, source: Schema, node: Schema, unsaid: Schema, path: str) -> None:
         dialect = self._dialect
@@ -206,7 +209,7 @@ class SchemaLowering:
             node.setdefault("type", "object")
             self._check_literals(declared, path)
             extra = False
-        elif extra is not False:
+        else:
             # Gemini refuses a required key that is not among the properties.
             declared = declared | {name: extra or {} for name in required if name not in declared}
         properties: Schema = {}
@@ -246,9 +249,11 @@ class SchemaLowering:
         if isinstance(items, list):
             self._applicator("prefixItems", {"prefixItems": items}, node, {}, path)
             items = {}
-        if "prefixItems" in node and not items:
+        prefix = node.get("prefixItems")
+        if prefix and (items is False or source.get("maxItems") == len(prefix)):
             # OpenAI refuses an array with no `items`, and llama.cpp reads `items` ahead of `prefixItems`.
-            node["items"] = {"anyOf": node["prefixItems"]} if node["prefixItems"] else {}
+            node["items"] = {"anyOf": prefix}
+            node["maxItems"] = min(source.get("maxItems", len(prefix)), len(prefix))
         else:
             node["items"] = self._node(items, f"{path}[]")
 

@@ -174,7 +174,7 @@ class _Reader(Reader):
             return (("text", piece),)
         return (("thinking", piece),) if piece and field == "thinking" else ()
 
-    def finish(self, saw_done: bool) -> Reply | None:
+    def finish(self) -> Reply | None:
         if not self._message.get("stop_reason"):
             return None
         for (index, field), pieces in self._pieces.items():

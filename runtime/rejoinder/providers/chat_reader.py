@@ -30,18 +30,18 @@ class _Call:
 class ChatReader(Reader):
     """A whole message is read as a stream's only delta."""
 
-    def __init__(self) -> None:
+    def __init__(self, think_tags: bool) -> None:
         self._text: list[str] = []
         self._thinking: list[str] = []
         self._reasoning_key: str | None = None
         self._calls: list[_Call] = []
         self._open_calls: dict[Any, _Call] = {}
         """By index and by id; the latest is also under `None`."""
-        self._details: list[Json] = []
+        self._details: list[list[Json]] = []
         self._extra: Json = {}
         self._media: list[Media] = []
         self._refusal: list[str] = []
-        self._tags: _ThinkTags | None = _ThinkTags()
+        self._tags = _ThinkTags() if think_tags else None
         self._finish_reason: Any = None
         self._usage: Json = {}
         self._model: Any = None
@@ -74,9 +74,9 @@ class ChatReader(Reader):
             _extend(self._call_for(fragment), fragment)
         return self._read(delta, last=bool(self._finish_reason))
 
-    def finish(self, saw_done: bool) -> Reply | None:
-        said_something = self._text or self._calls
-        return self._reply() if self._finish_reason or (saw_done and said_something) else None
+    def finish(self) -> Reply | None:
+        # `[DONE]` alone proves nothing: a gateway also sends it after its upstream has broken off.
+        return self._reply() if self._finish_reason else None
 
     def recover(self, error: Json) -> Reply | None:
         """Groq reports invalid arguments as an error. Read as a call, they can be corrected."""
@@ -142,14 +142,11 @@ class ChatReader(Reader):
 
     def _add_detail(self, detail: Json) -> None:
         """OpenRouter streams each block of reasoning in pieces, and wants it back whole."""
-        last = self._details[-1] if self._details else {}
+        last = self._details[-1][-1] if self._details else {}
         same_block = all(last.get(key) == detail.get(key) for key in ("type", "index"))
         if not last or not same_block or "data" in detail or last.get("signature"):
-            self._details.append(dict(detail))
-            return
-        for key, value in detail.items():
-            if value:
-                last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value
+            self._details.append([])
+        self._details[-1].append(detail)
 
     def _reply(self) -> Reply:
         if self._finish_reason in _BROKEN_OFF:
@@ -163,7 +160,7 @@ class ChatReader(Reader):
         elif self._reasoning_key:
             extra[self._reasoning_key] = thinking
         if self._details:
-            extra["reasoning_details"] = self._details
+            extra["reasoning_details"] = list(map(_whole_detail, self._details))
         call_extras = [call.extra for call in self._calls]
         return Reply(
             text=text or "".join(self._refusal),
@@ -225,6 +222,14 @@ def _restarts(call: _Call, fragment: Json) -> bool:
         return True
     opens = isinstance(arguments := function.get("arguments"), dict) or str(arguments).startswith("{")
     return opens and as_object("".join(call.arguments)) is not None
+
+
+def _whole_detail(pieces: list[Json]) -> Json:
+    detail = pieces[0] | {key: value for piece in pieces for key, value in piece.items() if value}
+    for key in ("text", "summary"):
+        if detail.get(key):
+            detail[key] = "".join([piece.get(key) or "" for piece in pieces])
+    return detail
 
 
 def _image(url: str) -> Media:

@@ -152,7 +152,7 @@ class _Reader(Reader):
                 deltas.append(("thinking" if part.get("thought") else "text", text))
         return deltas
 
-    def finish(self, saw_done: bool) -> Reply | None:
+    def finish(self) -> Reply | None:
         return self._reply() if self._ending or self._blocked else None
 
     def _reply(self) -> Reply:

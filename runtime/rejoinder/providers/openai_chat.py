@@ -81,7 +81,7 @@ class OpenAIChat(HttpModel):
         return items
 
     def reader(self, conversation: Conversation) -> ChatReader:
-        return ChatReader()
+        return ChatReader(conversation.server.think_tags)
 
 
 def _assistant(message: AssistantMessage, conversation: Conversation) -> Json:

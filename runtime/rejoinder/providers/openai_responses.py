@@ -136,7 +136,7 @@ class _Reader(Reader):
                 raise ErrorReply(self._response)
         return ()
 
-    def finish(self, saw_done: bool) -> Reply | None:
+    def finish(self) -> Reply | None:
         if self._response is None:
             return None
         # The last event repeats the items, but some servers leave them out of it.

@@ -32,6 +32,8 @@ class Server:
     schema_with_tools: bool = False
     setting_names: Mapping[str, str] = field(default_factory=dict)
     stream_options: bool = True
+    think_tags: bool = True
+    """Whether thinking may arrive inside the text."""
     call_id: re.Pattern[str] = re.compile(r".+")
     unknown: bool = False
 
@@ -47,6 +49,7 @@ _OPENAI = Server(
     profile=profiles.OPENAI,
     output="schema",
     schema_with_tools=True,
+    think_tags=False,
     call_id=re.compile(r".{1,64}"),
 )
 _OPENAI_CHAT = replace(
@@ -198,6 +201,7 @@ def _elsewhere(server: Server) -> Server:
         output="schema_and_prompt",
         schema_with_tools=server.protocol != "chat",
         setting_names={},
+        think_tags=True,
         call_id=re.compile(r".+") if server.provider == "openai" else server.call_id,
         unknown=True,
     )

@@ -5,7 +5,7 @@ import io
 import logging
 import random
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import aiohttp
 from pydantic_core import from_json
@@ -138,7 +138,7 @@ class _Attempt:
                         self.delivered = True
                         await on_delta(kind, text)
             if not chunk:
-                return self._decode(partial(self._reader.finish, saw_done), b"")
+                return self._decode(self._reader.finish, b"")
 
     async def _last_chunk(self, response: aiohttp.ClientResponse) -> bytes:
         try:

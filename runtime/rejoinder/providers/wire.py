@@ -40,7 +40,7 @@ class Reader(ABC):
     def feed(self, event: Json) -> Sequence[Delta]: ...
 
     @abstractmethod
-    def finish(self, saw_done: bool) -> Reply | None:
+    def finish(self) -> Reply | None:
         """The reply, or `None` if the stream stopped short of its end."""
 
     def recover(self, error: Json) -> Reply | None:
