@@ -15,7 +15,6 @@ class FrozenModel(BaseModel):
         frozen=True,
         defer_build=True,
         protected_namespaces=(),
-        json_schema_serialization_defaults_required=True,
     )
 
     @classmethod
