@@ -1,0 +1,23 @@
+"""Rejoinder as it comes, with every check on."""
+
+from rejoinder.providers import OpenAIChat
+
+
+class Contender:
+    def __init__(self, url, model_name):
+        self.model = OpenAIChat(model_name, base_url=url, api_key="none")
+
+    def define(self, tools):
+        return tools.Support(model=self.model, max_turns=100)
+
+    async def run(self, agent, prompt):
+        return (await agent(prompt)).final_output
+
+    async def stream(self, agent, prompt):
+        async with agent.stream(prompt) as run:
+            pieces = [event.text async for event in run if event.kind == "text_delta"]
+        run.outcome.raise_for_status()
+        return pieces
+
+    async def close(self):
+        """The pool closes with the event loop."""
