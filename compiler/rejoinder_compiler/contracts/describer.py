@@ -5,6 +5,7 @@ from typing import Any
 from pydantic.json_schema import JsonSchemaMode
 from pydantic_core import MISSING
 
+from ..core_schemas import is_secret
 from ..values import CompactSchema
 from .naming import Origin
 from .schemas import Schema, choices_of, name_in, rewrite
@@ -61,6 +62,8 @@ class Describer(CompactSchema):
         return union if "discriminator" in union else {"anyOf": union["oneOf"]}
 
     def generate_inner(self, schema: Any) -> Schema:
+        if self._is_dump and _is_masked(schema):
+            return {"type": "string", "format": "password"}  # its mask, which keeps none of its limits
         if schema["type"] not in ("model", "dataclass"):
             return super().generate_inner(schema)
         outer, self._dumps_every_field = self._dumps_every_field, "serialization" not in schema
@@ -82,9 +85,28 @@ class Describer(CompactSchema):
     def default_schema(self, schema: Any) -> Schema:
         return self.generate_inner(schema["schema"]) if self._is_dump else super().default_schema(schema)
 
+    def dict_schema(self, schema: Any) -> Schema:
+        described = super().dict_schema(schema)
+        for pattern, values in described.pop("patternProperties", {}).items():
+            keys = described.get("propertyNames", {}) | {"pattern": pattern}
+            described |= {"propertyNames": keys, "additionalProperties": values}
+        keys = described.get("propertyNames", {})
+        keys = self._definition(keys.get("$ref")) | keys
+        if keys.get("type", "string") != "string" or not all(
+            isinstance(key, str) for key in choices_of(keys) or ()
+        ):
+            del described["propertyNames"]  # JSON keys are text, whatever they were in Python
+        return described
+
     def bytes_schema(self, schema: Any) -> Schema:
         # Its limits count bytes, not the characters of their encoding.
         return {"type": "string", "format": "base64url"} if self._is_dump else super().bytes_schema(schema)
 
     def decimal_schema(self, schema: Any) -> Schema:
         return {"type": "string", "format": "decimal"} if self._is_dump else super().decimal_schema(schema)
+
+
+def _is_masked(schema: Any) -> bool:
+    while schema["type"] in ("function-after", "lax-or-strict") and "serialization" not in schema:
+        schema = schema.get("lax_schema") or schema["schema"]
+    return is_secret(schema)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from types import GenericAlias
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -59,14 +60,16 @@ class _Draft:
     def add_dumps(self, top: CompiledAgent) -> None:
         unions = {(agent.ir.name, "Outcome"): agent.models.outcome_union for agent in top.tree}
         unions[top.ir.name, "Event"] = top.models.event_union
-        classes = list(_classes(top))
+        # Linked agents come before their parents, or pydantic would recurse down the whole chain of links.
+        classes = list(_classes(top))[::-1]
         # One adapter, so that what several of them use is compiled once.
-        adapter = TypeAdapter[Any](tuple[*unions.values(), *classes])  # type: ignore[arg-type,misc]
+        adapter = TypeAdapter[Any](GenericAlias(tuple, (*classes, *unions.values())))
         schemas = self._describer.describe(adapter.core_schema, "serialization")["prefixItems"]
-        for (agent_name, suffix), schema in zip(unions, schemas, strict=False):
+        for (agent_name, suffix), schema in zip(unions, schemas[len(classes) :], strict=True):
             self._add(f"{agent_name}:{suffix}", agent_name + suffix, schema)
-        keys = {cls: name_in(each["$ref"]) for cls, each in zip(classes, schemas[len(unions) :], strict=True)}
-        self._names |= {key: cls.__name__ for cls, key in keys.items()}
+        keys = {cls: name_in(each["$ref"]) for cls, each in zip(classes, schemas, strict=False)}
+        # Where two names collide, the agent nearer the top keeps its own.
+        self._names |= {key: cls.__name__ for cls, key in reversed(keys.items())}
         for agent in top.tree:
             for link in agent.ir.links:
                 self._extend(keys[agent.models.linked(link)], keys[agent.target(link).models.response])

@@ -166,7 +166,7 @@ class Judge:
         return shape.keywords.get("additionalProperties", self._default_rest)  # type: ignore[no-any-return]
 
     def _fields(self, source: Shape, target: Shape) -> Verdict:
-        ours, theirs = source.fields, target.fields
+        ours, theirs = (dict(sorted(each.fields.items(), key=_nearest_first)) for each in (source, target))
         given, needed = ({*each.keywords.get("required", ())} for each in (source, target))
         extra = [name for name in ours if name not in theirs]
         lacking = [name for name in theirs if name not in ours]
@@ -175,7 +175,8 @@ class Judge:
             yield self._find("field-renamed", f"was renamed to `{new}`", step=field_step(old))
         for name in theirs:
             if name in ours:
-                yield Demand(field_step(name), [(ours[name], theirs[name])])
+                if not _are_plainly_equal(ours[name], theirs[name]):
+                    yield Demand(field_step(name), [(ours[name], theirs[name])])
                 if name in needed and name not in given:
                     yield self._find(
                         "field-made-optional", "may now be missing", "is now required", field_step(name)
@@ -207,6 +208,17 @@ class Judge:
         if "propertyNames" in target.keywords:
             keys = source.keywords.get("propertyNames", _TEXT)
             yield Demand(".(key)", [(keys, target.keywords["propertyNames"])])
+
+
+def _nearest_first(field: tuple[str, Schema]) -> tuple[bool, str]:
+    """A change is named by the first path to it, which must not depend on the order of a file's keys."""
+    return field[0] not in ("final_output", "tool_responses"), field[0]
+
+
+def _are_plainly_equal(source: Schema, target: Schema) -> bool:
+    """Most fields are, and need no closer look. `==` would take `1` for `true`."""
+    text = repr(source)
+    return "$ref" not in text and text == repr(target)
 
 
 def _items(ours: Schema, theirs: Schema) -> Verdict:

@@ -1,19 +1,19 @@
 """Python annotations for a contract's schemas, through datamodel-code-generator."""
 
 import ast
-import copy
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..importer import values
-from ..importer.annotations import annotate
+from ..importer.annotations import python_types
 from .schemas import Schema, choices_of, reference, types_of
 
 _TYPED_FORMATS = {"date", "date-time", "time", "duration", "decimal", "uuid"}
 # The formats agree on what is valid only if "3" is not taken for 3.
 _STRICT = {"str": "StrictStr", "int": "StrictInt", "float": "StrictFloat", "bool": "StrictBool"}
+_RENAMED = _STRICT | {"timedelta": "dt.timedelta"}
 
 
 @dataclass(slots=True)
@@ -90,20 +90,11 @@ def annotations(
     types: Sequence[Type], fill: Callable[[Schema], ast.expr], spell: Callable[[str], str]
 ) -> list[ast.expr]:
     """`fill` writes what a slot stands for, and `spell` gives a library's name as the module imports it."""
-    keys = [json.dumps(each.schema) for each in types]
-    distinct = {key: each.schema for key, each in zip(keys, types, strict=True)}
-    placeholders: dict[str, list[Schema]] = {
-        f"M{index}": [] for index in range(max(len(each.slots) for each in types))
-    }
-    generated = annotate(
-        {**placeholders, "Types": [*distinct.values()]}, _STRICT | {"timedelta": "dt.timedelta"}
-    )
-    written = dict(zip(distinct, generated["Types"], strict=True))
+    placeholders = {f"M{index}": f"M{index}" for index in range(max(len(each.slots) for each in types))}
+    written = python_types([each.schema for each in types], placeholders)
     return [
-        _Renamer({f"M{index}": fill(slot) for index, slot in enumerate(each.slots)}, spell).visit(
-            copy.deepcopy(written[key])
-        )
-        for key, each in zip(keys, types, strict=True)
+        _Renamer(dict(zip(placeholders, map(fill, each.slots), strict=False)), spell).visit(annotation)
+        for each, annotation in zip(types, written, strict=True)
     ]
 
 
@@ -113,7 +104,7 @@ class _Renamer(ast.NodeTransformer):
         self._spell = spell
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return self._slots.get(node.id) or ast.Name(self._spell(node.id))
+        return self._slots.get(node.id) or ast.Name(self._spell(_RENAMED.get(node.id, node.id)))
 
 
 def _unshown(schema: Schema) -> Schema:

@@ -60,9 +60,9 @@ class Shape:
 
     @property
     def fields(self) -> dict[str, Schema]:
-        rest = self.keywords.get("additionalProperties", ANYTHING)
+        rest: Schema = self.keywords.get("additionalProperties", ANYTHING)
         named: dict[str, Schema] = self.keywords.get("properties", {})
-        return named | {name: rest for name in self.keywords.get("required", ()) if name not in named}
+        return dict.fromkeys(self.keywords.get("required", ()), rest) | named
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,9 @@ class Shapes:
         def marks_of(member: Schema) -> Iterator[tuple[str, str | None]]:
             for shape in self.union(member).shapes:
                 tags = self.tags(shape, tag) if tag and shape.type == "object" else []
-                yield from [(shape.family, value) for value in tags] or [(shape.family, shape.value)]
+                yield from ((shape.family, value) for value in tags)
+                if not tags:
+                    yield shape.family, shape.value
 
         marks = [mark for member in members for mark in set(marks_of(member))]
         whole_families = {family for family, value in marks if value is None}
