@@ -1,20 +1,39 @@
-"""Descriptions from Google, NumPy, Sphinx and Epydoc docstrings."""
+"""Descriptions from Google, NumPy and Sphinx docstrings."""
 
 import inspect
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+_STYLE = re.compile(r"^\s*(?:(?P<numpy>---+\s*$)|(?P<sphinx>:\w[^:\n]*:(?!`)))", re.MULTILINE)
+
+
+@cache
+def _parser(style: str | None) -> Callable[[str], Any]:
+    """Left to detect the style, the library builds and runs every parser on every docstring."""
+    from docstring_parser import google, numpydoc, rest
+
+    if style == "sphinx":
+        return rest.parse
+    if style == "numpy":
+        return numpydoc.NumpydocParser().parse
+    keywords = [
+        google.Section(title, "param", google.SectionType.MULTIPLE)
+        for title in ("Keyword Args", "Keyword Arguments")
+    ]
+    return google.GoogleParser([*google.DEFAULT_SECTIONS, *keywords]).parse
 
 
 def parse(docstring: str | None) -> tuple[str, dict[str, str]]:
     """The description, and that of each parameter."""
-    text = inspect.cleandoc(docstring or "")
-    if "\n" not in text and not text.startswith((":", "@")):
-        return text, {}
-    import docstring_parser  # slow to import, and one-line docstrings do not need it
-
+    if not docstring or (":" not in docstring and "---" not in docstring):
+        return inspect.cleandoc(docstring or ""), {}
+    style = _STYLE.search(docstring)
     try:
-        # Not `text`: cleaning it twice would unindent the entries under a first-line heading.
-        parsed = docstring_parser.parse(docstring or "")
-    except docstring_parser.ParseError:
-        return text, {}
+        parsed = _parser(style and style.lastgroup)(docstring)
+    except RuntimeError:  # the library's ParseError: a section that it cannot read is still worth showing
+        return inspect.cleandoc(docstring), {}
     parameters = {
         name.strip(): " ".join(parameter.description.split())
         for parameter in parsed.params

@@ -52,10 +52,17 @@ def signature(function: Callable[..., Any]) -> inspect.Signature:
 
 
 def evaluate(annotation: Any, global_names: dict[str, Any], names: Mapping[str, Any]) -> Any:
-    if isinstance(annotation, type):
+    if not _needs_evaluating(annotation):
         return annotation
     holder = SimpleNamespace(__annotations__={"hint": annotation})
     return typing.get_type_hints(holder, global_names, names, include_extras=True)["hint"]
+
+
+def _needs_evaluating(annotation: Any) -> bool:
+    if isinstance(annotation, type) or getattr(annotation, "__origin__", None) is typing.Literal:
+        return False
+    arguments = getattr(annotation, "__args__", None)
+    return not arguments or any(map(_needs_evaluating, arguments))
 
 
 def type_arguments(cls: type) -> dict[type, dict[Any, Any]]:

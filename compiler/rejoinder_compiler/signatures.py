@@ -40,9 +40,10 @@ def unwrap_member(member: Any) -> Any:
 
 def without_none(annotation: Any) -> tuple[Any, ...]:
     """The members of a union, or the type itself, other than `None`."""
-    if get_origin(annotation) is Annotated:
+    origin = None if isinstance(annotation, type) else get_origin(annotation)
+    if origin is Annotated:
         return without_none(get_args(annotation)[0])
-    if is_union_origin(get_origin(annotation)):
+    if origin and is_union_origin(origin):
         return tuple(inner for member in get_args(annotation) for inner in without_none(member))
     return () if annotation is type(None) else (annotation,)
 
@@ -53,6 +54,7 @@ class ToolReader:
         self.method = method
         self.problems = problems
         self.label = f"`{agent}.{method.name}`"
+        self._hints: dict[int, Any] = {}
         self.innermost = inspect.unwrap(method.function)
         code = getattr(self.innermost, "__code__", None)
         self.location = Location(code.co_filename, code.co_firstlineno) if code else fallback
@@ -94,10 +96,12 @@ class ToolReader:
         )
 
     def _hint(self, annotation: Any) -> Any:
-        hint = scopes.evaluate(
-            annotation, getattr(self.innermost, "__globals__", {}), self.method.local_names
-        )
-        return scopes.substitute(hint, self.method.type_arguments)
+        if id(annotation) not in self._hints:
+            hint = scopes.evaluate(
+                annotation, getattr(self.innermost, "__globals__", {}), self.method.local_names
+            )
+            self._hints[id(annotation)] = scopes.substitute(hint, self.method.type_arguments)
+        return self._hints[id(annotation)]
 
     def _is_context(self, parameter: inspect.Parameter, context: type) -> bool:
         try:
@@ -130,7 +134,7 @@ class ToolReader:
                 info = _field_info(annotation, default)
                 default = _EMPTY if info.is_required() or info.default_factory else info.default
                 annotation = _bare_annotation(info)
-            if default is None and annotation is not Any:
+            if default is None and annotation is not Any and type(None) not in get_args(annotation):
                 return Optional[annotation]  # noqa: UP045
             return annotation
 

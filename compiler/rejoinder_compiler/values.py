@@ -15,8 +15,21 @@ from .omittable import is_omittable
 _SCALARS = (str, int, bool, float, type(None))
 
 
+class _MethodsOnDemand:
+    """Listing a method for every kind of schema costs more than describing a small type."""
+
+    def __init__(self, generator: GenerateJsonSchema) -> None:
+        self._generator = generator
+
+    def __getitem__(self, kind: str) -> Any:
+        return getattr(self._generator, f"{kind.replace('-', '_')}_schema")
+
+
 class CompactSchema(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
+
+    def build_schema_type_to_method(self) -> Any:
+        return _MethodsOnDemand(self)
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -166,7 +179,7 @@ def value_type(annotation: Any, local_names: Mapping[str, Any] | None = None) ->
     """The same few types recur in most signatures, so each is compiled once."""
     try:
         # Unions that differ only in order are equal, yet give different schemas.
-        return _shared(annotation, repr(annotation))
+        return _shared(annotation, "" if isinstance(annotation, type) else repr(annotation))
     except (TypeError, NameError):  # unhashable, or it refers to local names
         return ValueType(annotation, local_names)
 
