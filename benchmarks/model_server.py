@@ -83,6 +83,8 @@ async def _answer(path: str, body: bytes) -> bytes:
     script = _scripts[number]
     last_id = body.rfind(_CALL_ID.encode())
     turn = 0 if last_id < 0 else int(body[last_id + len(_CALL_ID) :][:4]) + 1
+    if turn == 0 and b'"call_' in body:
+        return _refusal("a call came back under another id, so the run would never end")
     if missing := _first_missing(script, turn, body):
         return _refusal(f"turn {turn} of script {number} lacks {missing!r}")
     if script.latency:
@@ -108,7 +110,7 @@ def _reply(script_number: int, turn_number: int, path: str, streamed: bool) -> b
     script = _scripts[script_number]
     if turn_number < len(script.turns):
         calls = [
-            (f"{_CALL_ID}{turn_number:04}n{index}", tool, arguments)
+            (f"{_CALL_ID}{turn_number:04}s{script_number}n{index}", tool, arguments)
             for index, (tool, arguments, _) in enumerate(script.turns[turn_number])
         ]
         turn = Turn(calls, [])
