@@ -6,6 +6,7 @@ python benchmarks/importing.py TOOLS.json [COUNT ...]
 import argparse
 import itertools
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -14,10 +15,11 @@ import time
 from pathlib import Path
 
 
-def seconds(*arguments: str, folder: Path) -> float:
-    start = time.perf_counter()
+def seconds(*arguments: str, folder: Path) -> tuple[float, float]:
+    """On the clock, and of CPU."""
+    start, used = time.perf_counter(), sum(os.times()[2:4])
     subprocess.run([sys.executable, *arguments], cwd=folder, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
+    return time.perf_counter() - start, sum(os.times()[2:4]) - used
 
 
 def main() -> None:
@@ -27,7 +29,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     tools = json.loads(args.source.read_bytes())["tools"]
-    print(f"{'tools':>6} {'import s':>9} {'ms a tool':>10} {'load s':>7}")
+    print(f"{'tools':>6} {'import s':>9} {'CPU s':>6} {'load, CPU s':>12}")
     for count in (1, len(tools), *args.counts):
         copies = zip(range(count), itertools.cycle(tools))
         listed = [tool | {"name": f"{tool['name']}_{number}"} for number, tool in copies]
@@ -39,8 +41,8 @@ def main() -> None:
                 command = ("import", "tools.json", "--class", "Tools", "-o", "tools.py")
                 imports.append(seconds("-m", "rejoinder", *command, folder=folder))
                 loads.append(seconds("-c", "import tools", folder=folder))
-        took = statistics.median(imports)
-        print(f"{count:>6} {took:>9.2f} {took / count * 1000:>10.1f} {statistics.median(loads):>7.2f}")
+        took, cpu = map(statistics.median, zip(*imports, strict=True))
+        print(f"{count:>6} {took:>9.2f} {cpu:>6.2f} {statistics.median(used for _, used in loads):>12.2f}")
 
 
 if __name__ == "__main__":

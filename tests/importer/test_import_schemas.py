@@ -40,6 +40,8 @@ CASES = {
     "recursive object": ({"$ref": "#/$defs/Node"}, [{"n": 1, "next": {"n": 2}}], [{"n": 1, "next": {}}], ""),
     "recursive list": ({"$ref": "#/$defs/Tree"}, ["a", [["a"], "b"]], [1], "contains itself"),
     "default of another type": ({**INTEGER, "default": "none"}, [1], ["none"], "default 'none'"),
+    "number default as text": ({**INTEGER, "default": "20"}, [1], ["a"], "is read as 20"),
+    "truth default as text": ({"type": "boolean", "default": "False"}, [True], ["a"], "is read as False"),
     "default out of bounds": ({**INTEGER, "minimum": 1, "default": 0}, [1], [0], "default 0"),
     "default outside its enum": ({"enum": ["a"], "default": "b"}, ["a"], ["b"], "default 'b'"),
     "python type word": ({"type": "List", "items": {"type": "float"}}, [[1, 2.5]], [["a"]], "read as"),

@@ -6,6 +6,8 @@ from collections.abc import Collection, Sequence
 
 from pydantic import BaseModel
 
+from ..names import claim, pascal_case
+
 IMPORTS = {
     "dt": "import datetime as dt",
     "re": "import re",
@@ -39,26 +41,16 @@ def member_names(originals: Sequence[str], reserved: Collection[str], filler: st
                 text = f"{filler}_{text}".rstrip("_")
             if not is_name(text) or text in reserved:
                 text += "_"
-            text = _unique(text, taken, "" if text.endswith("_") else "_")
+            text = claim(text, taken)
         names.append(text)
     return names
 
 
 def class_name(hint: str, taken: set[str]) -> str:
-    words = (part[0].upper() + part[1:] for word in _words(hint) for part in word.split("_") if part)
-    name = unicodedata.normalize("NFKC", "".join(words)[:60])
-    return _unique(name if is_name(name) else f"Model{name}", taken, "")
+    name = unicodedata.normalize("NFKC", pascal_case(" ".join(_words(hint)))[:60])
+    return claim(name if is_name(name) else f"Model{name}", taken)
 
 
 def _words(text: str) -> list[str]:
     letters = unicodedata.normalize("NFKC", text)
     return "".join(letter if f"a{letter}".isidentifier() else " " for letter in letters).split()
-
-
-def _unique(name: str, taken: set[str], separator: str) -> str:
-    candidate, number = name, 1
-    while candidate in taken:
-        number += 1
-        candidate = f"{name}{separator}{number}"
-    taken.add(candidate)
-    return candidate

@@ -158,6 +158,11 @@ class Lowering:
     def _with_default(self, name: str, schema: Schema, default: Any) -> Member:
         if isinstance(default, float) and default.is_integer() and abs(default) < 2**53:
             default = int(default)
+        if isinstance(default, str) and not values.fits(default, schema):
+            meant = values.unquoted(default)
+            if meant is not None and values.fits(meant, schema):
+                self._note(f"the default {default!r:.40} is read as {meant!r}")
+                default = meant
         if not values.fits(default, schema):
             if default is not None:
                 self._note(f"the default {default!r:.40} does not fit its type and is dropped")

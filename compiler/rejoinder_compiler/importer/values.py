@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Literal
 
-from pydantic_core import SchemaError, SchemaValidator, core_schema
+from pydantic_core import SchemaError, SchemaValidator, core_schema, from_json
 
 from .dialects import Note, Schema, allows
 
@@ -107,6 +107,15 @@ def branches_of(schema: Schema) -> Iterator[Schema]:
 
 def is_any(schema: Schema) -> bool:
     return not schema.keys() & {"type", "enum", "anyOf", "$ref"}
+
+
+def unquoted(text: str) -> bool | int | float | None:
+    """The number or truth value that `text` spells, if any."""
+    try:
+        value = from_json(text.lower(), allow_inf_nan=False)
+    except ValueError:
+        return None
+    return value if isinstance(value, int | float) else None
 
 
 def fits(value: Any, schema: Schema) -> bool:
