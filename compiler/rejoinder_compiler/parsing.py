@@ -1,18 +1,16 @@
 """Turns what a model wrote into typed values, or into what it should correct."""
 
 import contextlib
-import re
 from collections.abc import Iterable
 from typing import Any
 
 from pydantic_core import ErrorDetails, ValidationError, from_json, to_json
 
 from . import core_schemas
+from .model_text import JSON_OPENERS, unfenced, with_digits_kept
 from .values import validator_of
 
 _MOST_PROBLEMS = 10
-_JSON_OPENERS = ("{", "[", '"')
-_FENCED = re.compile(r"```(?:[a-zA-Z]+\b)?(.*)```", re.DOTALL)
 # These messages are built from the rule alone. Others may quote the value, or the text of an exception.
 _QUOTES_NOTHING = (
     *("_type", "missing", "_than", "_equal", "too_short", "too_long", "multiple_of", "finite_number"),
@@ -63,9 +61,12 @@ def rule_of(problem: ErrorDetails, *, quoting: bool) -> str:
 class Parser:
     def __init__(self, schema: core_schemas.Node, *, closed: bool) -> None:
         self._validate = validator_of(core_schemas.for_model_text(schema, closed=closed)).validate_json
+        self._has_decimals = any(node["type"] == "decimal" for node in core_schemas.nodes(schema))
 
     def parse(self, text: str) -> tuple[Any, str]:
         """The value, and the text that gave it. Only text that fails as it stands is repaired."""
+        if self._has_decimals:
+            text = with_digits_kept(text)
         try:
             return self._validate(text), text
         except ValidationError as error:
@@ -79,13 +80,11 @@ class Parser:
 
     def parse_answer(self, text: str) -> tuple[Any, str]:
         """As `parse`, for a final answer. Models fence those, and leave a lone string unquoted."""
-        text = text.strip()
-        if not text.startswith(_JSON_OPENERS) and (fenced := _FENCED.search(text)):
-            text = fenced[1].strip()
+        text = unfenced(text)
         try:
             return self.parse(text)
         except Invalid:
-            if text and not text.startswith(_JSON_OPENERS):
+            if text and not text.startswith(JSON_OPENERS):
                 with contextlib.suppress(ValueError):
                     quoted = to_json(text).decode()
                     return self._validate(quoted), quoted

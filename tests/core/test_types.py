@@ -218,3 +218,16 @@ def test_bytes_that_are_base64_already_are_not_encoded_twice():
     [record] = response.tool_responses
     assert (record.data, record.model_dump(mode="json")["data"]) == (b"\x89\xff", "if8=")
     assert_round_trips(response)
+
+
+@pytest.mark.parametrize(
+    "number", ["12345678901234567.10", "0.1234567890123456789", "1" + "0" * 30 + "1", "4.5"]
+)
+def test_a_decimal_sent_as_a_number_keeps_its_digits(number):
+    class Shop(BaseAgent):
+        @tool
+        def pay(self, amount: Decimal, note: str, ratio: float) -> None: ...
+
+    text = f'{{"note": "a \\" {number}", "amount": {number}, "ratio": {number}}}'
+    [record] = Shop(model=ScriptedModel([[raw("pay", text)], "done"])).run_sync("go").tool_responses
+    assert (record.amount, record.note, record.ratio) == (Decimal(number), f'a " {number}', float(number))

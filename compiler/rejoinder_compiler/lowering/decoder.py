@@ -1,12 +1,12 @@
 """Undoes the lossy steps of lowering on what a model wrote. It judges nothing: validation comes after."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from ..model_text import unfenced, with_digits_kept
 from .references import DEFS
 
 _JSON_TYPES = {
@@ -18,14 +18,6 @@ _JSON_TYPES = {
     list: "array",
     dict: "object",
 }
-_FENCED = re.compile(r"```[a-zA-Z]*+(.*)```", re.DOTALL)
-
-
-def unfenced(text: str) -> str:
-    """What a model put in a code fence, or else all that it wrote."""
-    text = text.strip()
-    fenced = None if text.startswith(("{", "[", '"')) else _FENCED.search(text)
-    return fenced[1].strip() if fenced else text
 
 
 def json_type(value: Any) -> str:
@@ -52,7 +44,7 @@ class Decoder:
         if not (self.wrapper or self.source_names or (self.null_omits and "null" in text)):
             return None
         try:
-            written = from_json(unfenced(text))
+            written = from_json(with_digits_kept(unfenced(text)))
         except (ValueError, TypeError):
             return None
         value = self._restore(written, [self.schema]) if self.null_omits else written

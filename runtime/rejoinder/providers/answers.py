@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic_core import from_json
 
 from rejoinder_compiler.lowering import WRAPPER
-from rejoinder_compiler.lowering.decoder import unfenced
+from rejoinder_compiler.model_text import unfenced
 
 from ..model import OnDelta
 
