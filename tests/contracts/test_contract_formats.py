@@ -16,6 +16,7 @@ import pytest
 from hypothesis import given, settings
 
 from contracts.awkward import awkward
+from importer.importing import imported, load
 from random_agents import random_agents
 from rejoinder.contracts import diff, export
 
@@ -294,3 +295,19 @@ def test_openapi_typescript_makes_unions_that_narrow(cases, node_tools, tmp_path
     (tmp_path / "use.ts").write_text("\n".join(lines) + NARROWING, "utf-8")
     # openapi-typescript writes a recursive alias, such as `Tree`, in a way that tsc refuses.
     check_typescript(node_tools, tmp_path, "--skipLibCheck")
+
+
+def test_tools_that_other_projects_wrote(shared, node_tools, tmp_path):
+    for server in ("github", "kubernetes"):
+        (folder := tmp_path / server).mkdir()
+        tools = imported(folder, str(shared / "corpus" / "mcp" / f"{server}.json")).Tools
+        (tmp_path / f"{server}.ts").write_text(export(tools, "typescript"), "utf-8")
+        (folder / "models.py").write_text(export(tools, "python"), "utf-8")
+        models, contract = load(folder / "models.py"), json.loads(export(tools))
+        for name, schema in contract["$defs"].items():
+            if name.endswith("Arguments"):
+                assert list(getattr(models, name).model_json_schema()["properties"]) == list(
+                    schema["properties"]
+                )
+        assert diff(contract, contract).changes == ()
+    check_typescript(node_tools, tmp_path)

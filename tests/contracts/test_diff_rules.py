@@ -273,3 +273,9 @@ def test_a_change_behind_a_keyword_that_cannot_be_judged():
 
     assert found(negated("A", "string"), negated("B", "string")) == []
     assert found(negated("A", "string"), negated("A", "null")) == [("cannot-judge", "Shop.final_output")]
+
+
+def test_a_limit_beside_a_list_of_values_counts():
+    old, new = with_answer({"enum": [1, 2], "maximum": 1}), with_answer({"enum": [1, 2]})
+    assert found(old, new) == [("limit-loosened", "Shop.final_output")]
+    assert found(old, old) == found(new, old) == []

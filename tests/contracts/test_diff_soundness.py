@@ -119,6 +119,14 @@ def test_random_schemas():
     assert passed > 60 and caught > 60
 
 
+def test_no_schema_differs_from_itself():
+    rng = random.Random(5)
+    for _ in range(10):
+        fields = {f"f{index}": random_schema(rng, 2) for index in range(400)}
+        contract = with_answer({"properties": fields}, {"Answer": {}})
+        assert diff(contract, json.dumps(contract, sort_keys=True)).changes == ()
+
+
 def test_real_outcomes_of_random_types():
     passed = []
 

@@ -71,6 +71,7 @@ def doubling(levels):
         (export(agent(), "openapi"), "it is an OpenAPI document"),
         (export(agent(), "typescript"), "--format json-schema"),
         ('{"x-rejoinder": {"version": 2}}', "version 2; this release reads 1, so upgrade"),
+        (json.dumps(with_answer({"const": "\ud800"})), "surrogates not allowed"),
         (with_answer({"$ref": "#/$defs/Gone"}), "refers to 'Gone'"),
         (with_answer({"minimum": "3"}), r"damaged: \$defs/ShopResponse/properties/final_output/minimum"),
         (with_answer({"$ref": "#/$defs/A"}, {"A": {"$ref": "#/$defs/A"}}), "in a circle"),

@@ -63,7 +63,8 @@ class _Draft:
         # Linked agents come before their parents, or pydantic would recurse down the whole chain of links.
         classes = list(_classes(top))[::-1]
         # One adapter, so that what several of them use is compiled once.
-        adapter = TypeAdapter[Any](GenericAlias(tuple, (*classes, *unions.values())))
+        together: Any = GenericAlias(tuple, (*classes, *unions.values()))
+        adapter = TypeAdapter[Any](together)
         schemas = self._describer.describe(adapter.core_schema, "serialization")["prefixItems"]
         for (agent_name, suffix), schema in zip(unions, schemas[len(classes) :], strict=True):
             self._add(f"{agent_name}:{suffix}", agent_name + suffix, schema)

@@ -94,9 +94,9 @@ class Judge:
 
     def _by_tag(self, union: Union, tag: str) -> dict[str, Shape]:
         members = [(shape, self.targets.tags(shape, tag)) for shape in union.shapes if shape.type == "object"]
-        if not all(values for _, values in members):
-            return {}
-        return {value: shape for shape, values in members for value in values}
+        tagged = {value: shape for shape, values in members for value in values}
+        # A tag is of use only if each member has values of its own.
+        return tagged if len(tagged) == sum(len(values) or 1 for _, values in members) else {}
 
     def _member(self, shape: Shape, tag: str, value: str, match: Shape | None) -> Verdict:
         if match:
@@ -132,9 +132,9 @@ class Judge:
         if not self._share_doubts(source, target):
             keywords = sorted({f"`{doubt.keyword}`" for doubt in (*source.doubts, *target.doubts)})
             yield _unjudged(f"a change to a schema that uses {' and '.join(keywords)}")
-        if source.value and source.value == target.value:
-            return
         ours, theirs = source.keywords, target.keywords
+        if source.value and source.value == target.value and _rules_of(ours) == _rules_of(theirs):
+            return
         for keyword in unkept_limits(source, target):
             made, taken = (
                 json.dumps(side[keyword]) if keyword in side else "unset" for side in (ours, theirs)
@@ -208,6 +208,11 @@ class Judge:
         if "propertyNames" in target.keywords:
             keys = source.keywords.get("propertyNames", _TEXT)
             yield Demand(".(key)", [(keys, target.keywords["propertyNames"])])
+
+
+def _rules_of(keywords: Schema) -> Schema:
+    """What a listed value must meet besides being listed."""
+    return {key: value for key, value in keywords.items() if key not in ("type", "enum", "const")}
 
 
 def _nearest_first(field: tuple[str, Schema]) -> tuple[bool, str]:

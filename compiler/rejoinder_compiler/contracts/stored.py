@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic_core import PydanticSerializationError, to_json
 from typing_extensions import TypeAliasType, TypedDict
 
 from ..importer.errors import SourceError
@@ -97,15 +98,21 @@ def read_contract(data: bytes, origin: str) -> Stored:
         is_openapi = isinstance(document, dict) and "openapi" in document
         cause = "it is an OpenAPI document" if is_openapi else f"it has no `{MANIFEST}` entry"
         raise ContractError(f"{origin} is not a contract: {cause}; {_HOW}")
-    if (version := header.get("version")) != VERSION:
+    if type(version := header.get("version")) is not int:
+        raise _damaged(origin, "its format version is not a whole number")
+    if version != VERSION:
         raise ContractError(
-            f"{origin} has format version {version!r:.20}; this release reads {VERSION}, so upgrade rejoinder"
+            f"{origin} has format version {version}; this release reads {VERSION}, so upgrade rejoinder"
         )
     try:
         manifest, root = Manifest.model_validate(header), _DOCUMENT.validate_python(document)
     except ValidationError as error:
         first = error.errors()[0]
         raise _damaged(origin, f"{'/'.join(map(str, first['loc'])):.200}: {first['msg']}") from None
+    try:
+        to_json(document)
+    except (PydanticSerializationError, UnicodeError) as error:  # half a surrogate pair, say
+        raise _damaged(origin, ascii(str(error))[1:-1]) from None
     contract = Stored(origin, root, root.pop("$defs", {}), manifest)
     _check_names(contract)
     return contract
