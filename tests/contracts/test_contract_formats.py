@@ -114,6 +114,8 @@ def cases(tmp_path_factory):
         wrong = [(name, bad) for name, data in right if name.endswith("Outcome") for bad in spoiled(data)]
         wrong += [(name, data | {"kind": "another"}) for name, data in right[-1:]]
         found.append(Case(type(agent), right, wrong))
+    order = found[0].right[0][1]["tool_responses"][0]["output"]
+    found[0].wrong += [("Order", order | {field: 5}) for field in order]
     found[0].wrong += [("SupportLookupOrderArguments", {}), ("SupportInput", 1)]
     found[0].right += [
         ("BillingRefundArguments", {"order_id": "0" * 32, "amount": 1.5}),
@@ -171,6 +173,10 @@ for index, (right, wrong) in enumerate(json.load(sys.stdin)):
         assert adapters[name].validate_python(data) == loaded
         if name.endswith("Outcome"):
             assert loaded.status == data["status"]
+            assert type(loaded).model_fields.keys() == data.keys()
+            for field in ("tool_responses", "failed_calls"):
+                tools = [each["tool"] for each in data.get(field, ())]
+                assert [each.tool for each in getattr(loaded, field, ())] == tools
             assert adapters[name].validate_python(data | {"added_later": 1}) == loaded
             assert adapters[name].validate_json(loaded.model_dump_json(exclude_unset=True)) == loaded
     for name, data in wrong:

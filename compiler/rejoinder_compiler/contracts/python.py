@@ -14,7 +14,7 @@ from ..importer.layout import call, docstring, literal, statement
 from ..names import claim, pascal_case
 from .document import NOTICE, Contract
 from .naming import portable
-from .python_types import Type, annotations, is_model, lower
+from .python_types import FROM_TEXT, Type, annotations, is_model, lower
 from .schemas import Schema, name_in
 
 _IMPORTS = {
@@ -24,7 +24,7 @@ _IMPORTS = {
     "Decimal": "decimal",
     **dict.fromkeys(("Annotated", "Any", "Literal", "TypeAlias"), "typing"),
     "UUID": "uuid",
-    **dict.fromkeys(("BaseModel", "ConfigDict", "Field"), "pydantic"),
+    **dict.fromkeys(("BaseModel", "BeforeValidator", "ConfigDict", "Field"), "pydantic"),
     **dict.fromkeys(("StrictBool", "StrictFloat", "StrictInt", "StrictStr"), "pydantic"),
     "TypeAliasType": "typing_extensions",
 }
@@ -47,13 +47,13 @@ def emit(contract: Contract) -> str:
 class _Module:
     def __init__(self, contract: Contract) -> None:
         self._definitions = dict(contract.definitions)
-        self._taken = {*self._definitions, *_IMPORTS}
+        self._taken = {*self._definitions, *_IMPORTS, FROM_TEXT}
         self._base = claim("_Model", self._taken)
         # An import yields to a user's class of the same name.
         self._spellings = {
             name: claim(f"{name}_", self._taken) if name in self._definitions else name for name in _IMPORTS
         }
-        self._not_fields = self._taken | naming.NOT_FIELDS
+        self._not_fields = self._taken | (naming.NOT_FIELDS - naming.IN_SCOPE)
         self._used: set[str] = set()
         self._models: dict[str, list[_Member]] = {}
         self._aliases: dict[str, Type] = {}
@@ -123,6 +123,8 @@ class _Module:
             base=self._base,
             base_model=self._spell("BaseModel"),
             config_dict=self._spell("ConfigDict"),
+            before_validator=self._spell("BeforeValidator") if FROM_TEXT in self._used else None,
+            from_text=FROM_TEXT,
             models=[self._model(name, written) for name in models],
             aliases=[self._alias(name, next(written), is_lazy) for name, is_lazy in aliases.items()],
             imports=list(self._imports()),

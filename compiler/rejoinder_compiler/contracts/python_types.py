@@ -14,6 +14,9 @@ _TYPED_FORMATS = {"date", "date-time", "time", "duration", "decimal", "uuid"}
 # The formats agree on what is valid only if "3" is not taken for 3.
 _STRICT = {"str": "StrictStr", "int": "StrictInt", "float": "StrictFloat", "bool": "StrictBool"}
 _RENAMED = _STRICT | {"timedelta": "dt.timedelta"}
+_READ_FROM_NUMBERS_TOO = ("Decimal", "dt.date", "dt.datetime", "dt.time", "dt.timedelta")
+FROM_TEXT = "_from_text"
+"""The module's own validator, which refuses a number where the contract has text."""
 
 
 @dataclass(slots=True)
@@ -72,7 +75,8 @@ def lower(schema: Any, name_model: Callable[[Schema], str]) -> Type:
                 positions = node.get("prefixItems", ())
                 if positions and node.get("minItems") == node.get("maxItems") == len(positions):
                     return limits | {"prefixItems": [*map(union, positions)]}
-                return limits | {"items": union({"anyOf": [*positions, node.get("items", True)]})}
+                rest = [] if node.get("maxItems") == len(positions) else [node.get("items", True)]
+                return limits | {"items": union({"anyOf": [*positions, *rest]})}
             case "object" if is_model(node):
                 return slot(reference(name_model(node)))
             case "object":
@@ -104,7 +108,13 @@ class _Renamer(ast.NodeTransformer):
         self._spell = spell
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return self._slots.get(node.id) or ast.Name(self._spell(_RENAMED.get(node.id, node.id)))
+        if node.id in self._slots:
+            return self._slots[node.id]
+        name = _RENAMED.get(node.id, node.id)
+        if name not in _READ_FROM_NUMBERS_TOO:
+            return ast.Name(self._spell(name))
+        parts: list[ast.expr] = [ast.Name(self._spell(each)) for each in (name, FROM_TEXT)]
+        return ast.Subscript(ast.Name(self._spell("Annotated")), ast.Tuple(parts))
 
 
 def _unshown(schema: Schema) -> Schema:
