@@ -7,13 +7,12 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from . import ir
-from .core_schemas import Node
 from .frontend import object_root
 from .omittable import is_omittable
 from .parsing import Parser
+from .recorded_schemas import MASK
+from .schema_nodes import Node
 from .values import ValueType, json_schema_of, value_type
-
-MASK = "**********"
 
 
 class Arguments:

@@ -7,6 +7,10 @@ from functools import cache
 from typing import Any
 
 _STYLE = re.compile(r"^\s*(?:(?P<numpy>---+\s*$)|(?P<sphinx>:\w[^:\n]*:(?!`)))", re.MULTILINE)
+_GOOGLE_SECTION = re.compile(
+    r"^(?:(?:Keyword )?Arg(?:ument)?s|Param(?:eter)?s|Returns|Yields|Raises|Examples?): *\n(?:\n| .*\n?)*",
+    re.MULTILINE,
+)
 
 
 @cache
@@ -40,4 +44,7 @@ def parse(docstring: str | None) -> tuple[str, dict[str, str]]:
         if parameter.description
         for name in parameter.arg_name.split(",")
     }
-    return (parsed.description or "").strip(), parameters
+    # A warning after the parameters matters as much as one before them, and the library drops it.
+    notes = [meta.description for meta in parsed.meta if meta.args[0] in ("notes", "warnings")]
+    description = parsed.description if style else _GOOGLE_SECTION.sub("", inspect.cleandoc(docstring))
+    return "\n\n".join(filter(None, [(description or "").strip(), *notes])), parameters

@@ -10,10 +10,10 @@ from typing import Annotated, Any, ClassVar, TypeVar, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from . import ir, names, scopes
-from .declarations import TOOL_MARK, Bases, ToolOptions
+from .declarations import MARKED_NAMES, TOOL_MARK, Bases, ToolOptions
 from .diagnostics import DeclarationError, Location
 from .problems import Problems
-from .signatures import Method, ToolReader, unwrap_member, without_none
+from .signatures import Method, ToolReader, members_of, unwrap_member, without_none
 from .values import ValueType
 
 
@@ -100,6 +100,11 @@ class _AgentReader:
                     methods[name] = self._method(
                         owner, name, member, options, function.__doc__ or parent.docstring
                     )
+            for name, line in vars(owner).get(MARKED_NAMES, {}).items():
+                if name in vars(owner) and name not in methods:
+                    message = f"a decorator above `@tool` hides `{self.name}.{name}`"
+                    fix = "put `@tool` first, or have that decorator use `functools.wraps`"
+                    self.problems.add("hidden-tool", Location(_site(owner).location.file, line), message, fix)
         for method in methods.values():
             reader = ToolReader(self.name, method, self.location, self.problems)
             if hasattr(self.bases.agent, method.name):
@@ -158,26 +163,27 @@ class _AgentReader:
         except (scopes.OnlyForCheckers, TypeError):
             self.unresolved_fields.add(name)
             return None
-        members = [get_origin(member) or member for member in without_none(hint)]
-        if not any(map(self._is_agent_class, members)):
+        members = without_none(hint)
+        if not any(self._is_agent_class(get_origin(member) or member) for member in members):
             return None
-        if len(members) > 1:
-            message = (
-                f"link `{self.name}.{name}` may hold more than one class, so its response has no one type"
+        if len(members) > 1 or get_origin(members[0]) or members[0] is self.bases.agent:
+            message = f"link `{self.name}.{name}` names no one agent class, so its response has no one type"
+            fix = (
+                "name one subclass of BaseAgent, without type arguments; for a union, declare a link for each"
             )
-            self.problems.add("ambiguous-link", location, message, "declare an optional link for each", at=at)
+            self.problems.add("ambiguous-link", location, message, fix, at=at)
+            return None
         default = getattr(self.cls, name, ir.REQUIRED)
         notes = [
             note for note in (default, *get_args(hint)) if isinstance(note, FieldInfo) and note.description
         ]
-        bare = get_args(hint)[0] if get_origin(hint) is Annotated else hint
-        optional = default is None or type(None) in get_args(bare)
+        optional = default is None or type(None) in members_of(hint)
         return ir.Link(
             name, self._stem(name), members[0], optional, (notes and notes[0].description) or "", location
         )
 
     def _is_agent_class(self, value: Any) -> bool:
-        return isinstance(value, type) and self.bases.agent in value.__mro__[1:]
+        return isinstance(value, type) and self.bases.agent in value.__mro__
 
     def _report_shadowing(self, kind: str, name: str, location: Location, fix: str, at: str) -> None:
         message = f"{kind} `{self.name}.{name}` hides `BaseAgent.{name}`"

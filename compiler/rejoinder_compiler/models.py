@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Model: TypeAlias = type[Any]
 
+_EXACT = {"polymorphic_serialization": False}
+
 
 class FrozenList(list[Item]):
     """FastAPI does not validate an instance again, so what was validated must not change."""
@@ -68,7 +70,9 @@ class Models:
         self, name: str, base: Model, doc: str | None, fields: dict[str, Any], source: Any = None
     ) -> Model:
         module = self._ir.cls.__module__
-        made: Model = create_model(name, __base__=base, __module__=module, __doc__=doc or None, **fields)
+        made: Model = create_model(
+            name, __base__=base, __module__=module, __doc__=doc or None, __cls_kwargs__=_EXACT, **fields
+        )
         if source:
             made.__rejoinder_source__ = source
         return self._made.setdefault(name, made)  # another thread may have made it first

@@ -1,13 +1,15 @@
 """Turns what a model wrote into typed values, or into what it should correct."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
-from pydantic_core import ErrorDetails, ValidationError, from_json, to_json
+from pydantic_core import ErrorDetails, SchemaValidator, ValidationError, from_json, to_json
 
 from . import core_schemas
 from .model_text import JSON_OPENERS, unfenced, with_digits_kept
+from .schema_nodes import Node, nodes
 from .values import validator_of
 
 _MOST_PROBLEMS = 10
@@ -59,9 +61,10 @@ def rule_of(problem: ErrorDetails, *, quoting: bool) -> str:
 
 
 class Parser:
-    def __init__(self, schema: core_schemas.Node, *, closed: bool) -> None:
-        self._validate = validator_of(core_schemas.for_model_text(schema, closed=closed)).validate_json
-        self._has_decimals = any(node["type"] == "decimal" for node in core_schemas.nodes(schema))
+    def __init__(self, schema: Node, *, closed: bool) -> None:
+        self._schema = core_schemas.for_model_text(schema, closed=closed)
+        self._validate = validator_of(self._schema).validate_json
+        self._has_decimals = any(node["type"] == "decimal" for node in nodes(schema))
 
     def parse(self, text: str) -> tuple[Any, str]:
         """The value, and the text that gave it. Only text that fails as it stands is repaired."""
@@ -70,29 +73,66 @@ class Parser:
         try:
             return self._validate(text), text
         except ValidationError as error:
-            repaired = _repair(text, error)
-            if repaired is None:
-                raise _invalid(error) from None
-        try:
-            return self._validate(repaired), repaired
-        except ValidationError as error:
-            raise _invalid(error) from None
+            failure = error
+        for repair in (_with_containers_decoded, self._without_needless_nulls):
+            if repaired := repair(text, failure):
+                text = repaired
+                try:
+                    return self._validate(text), text
+                except ValidationError as error:
+                    failure = error
+        raise _invalid(failure)
 
     def parse_answer(self, text: str) -> tuple[Any, str]:
         """As `parse`, for a final answer. Models fence those, and leave a lone string unquoted."""
-        text = unfenced(text)
+        text = text.strip()
         try:
-            return self.parse(text)
+            return self.parse(unfenced(text))
         except Invalid:
-            if text and not text.startswith(JSON_OPENERS):
+            is_json = unfenced(text).startswith(JSON_OPENERS) and text.startswith(("```", *JSON_OPENERS))
+            for bare in () if is_json else (text, unfenced(text) if text.startswith("```") else ""):
                 with contextlib.suppress(ValueError):
-                    quoted = to_json(text).decode()
-                    return self._validate(quoted), quoted
+                    if bare:
+                        return self._validate(quoted := to_json(bare).decode()), quoted
             raise
 
+    def _without_needless_nulls(self, text: str, _: ValidationError) -> str | None:
+        try:
+            if "null" in text:
+                self._null_finder.validate_json(text)
+        except ValidationError as error:
+            return _edited(text, error, _drop_null)
+        return None
 
-def _repair(text: str, error: ValidationError) -> str | None:
-    """Decode containers that were sent as strings, and leave out a `null` that its field refuses."""
+    @cached_property
+    def _null_finder(self) -> SchemaValidator:
+        return validator_of(core_schemas.for_finding_nulls(self._schema))
+
+
+def _with_containers_decoded(text: str, error: ValidationError) -> str | None:
+    return _edited(text, error, _decode_container)
+
+
+def _drop_null(kind: str, parent: Any, key: int | str) -> bool:
+    if kind != core_schemas.NEEDLESS_NULL:
+        return False
+    del parent[key]
+    return True
+
+
+def _decode_container(kind: str, parent: Any, key: int | str) -> bool:
+    value = parent[key]
+    if not (kind.endswith("_type") and isinstance(value, str) and value.lstrip().startswith(("[", "{"))):
+        return False
+    try:
+        parent[key] = from_json(with_digits_kept(value))
+    except ValueError:
+        return False
+    return True
+
+
+def _edited(text: str, error: ValidationError, edit: Callable[[str, Any, int | str], bool]) -> str | None:
+    """The text after `edit` has had its turn at the place of each problem, if that changed it."""
     try:
         holder = [from_json(text)]
     except (ValueError, TypeError):
@@ -105,20 +145,8 @@ def _repair(text: str, error: ValidationError) -> str | None:
             # A step that is not in the data names a branch of a union.
             if _holds(parent[key], step):
                 parent, key = parent[key], step
-        value = parent[key]
-        if value != problem["input"] or problem["type"] in _UNKNOWN_KEY:
-            continue
-        if value is None and isinstance(parent, dict):
-            del parent[key]
-            changed = True
-        elif (
-            isinstance(value, str) and problem["type"].endswith("_type") and value.lstrip()[:1] in ("[", "{")
-        ):
-            try:
-                parent[key] = from_json(value)
-            except ValueError:
-                continue
-            changed = True
+        if parent[key] == problem["input"]:
+            changed |= edit(problem["type"], parent, key)
     return to_json(holder[0]).decode() if changed else None
 
 

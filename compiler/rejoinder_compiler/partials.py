@@ -18,7 +18,13 @@ from .names import claim, pascal_case, record_fields
 from .values import ValueType
 
 _CONFIG = ConfigDict(
-    frozen=True, protected_namespaces=(), validate_by_name=True, ser_json_bytes="base64", defer_build=True
+    frozen=True,
+    protected_namespaces=(),
+    validate_by_name=True,
+    ser_json_bytes="base64",
+    val_json_bytes="base64",
+    arbitrary_types_allowed=True,
+    defer_build=True,
 )
 _JSON_START = re.compile(r"[{\[]")
 _LISTS = (list, set, frozenset, abc.Sequence, abc.Iterable, abc.Set)
@@ -49,14 +55,15 @@ class Partials:
                 text[start.start() :].rstrip("`"), allow_partial="trailing-strings", allow_inf_nan=False
             )
             return self._adapter.validate_python(data)
-        except ValueError:
+        except Exception:  # the user's validators have never met half a value
             return None
 
     def _partial(self, hint: Any) -> Any:
         origin, arguments = get_origin(hint), get_args(hint)
         if origin is Annotated:
-            # Half a value cannot meet the rules of the whole.
-            return self._partial(arguments[0])
+            # Half a text or container cannot meet the rules of the whole. Other values need theirs.
+            partial = self._partial(arguments[0])
+            return hint if partial is arguments[0] and partial is not str else partial
         if is_typealiastype(hint) and hint not in self._aliases:
             self._aliases.append(hint)
             partial = self._partial(hint.__value__)
@@ -80,11 +87,11 @@ class Partials:
         safe = record_fields(name for name in fields if name.startswith("_") or hasattr(BaseModel, name))
         optional: Any = {
             safe.get(field, field): (
-                Annotated[Optional[self._partial(info.annotation)], _NoneOnError],  # noqa: UP045
+                Annotated[Optional[self._partial(info.rebuild_annotation())], _NoneOnError],  # noqa: UP045
                 Field(None, validation_alias=info.validation_alias or field, description=info.description),
             )
             for field, info in fields.items()
-            if not info.exclude
+            if not (info.exclude or info.exclude_if)
         }
         self.models[name] = create_model(name, __config__=_CONFIG, __module__=self.module, **optional)
         return name

@@ -51,9 +51,9 @@ class Problems:
         try:
             compiled = value_type(annotation, names)
             _ = compiled.json_schema if model_writes_it else compiled.dumped_schema
-            if not compiled.holds_code:
+            if not compiled.obstacle:
                 return compiled
-            reason = "it holds a class or a function"
+            reason = compiled.obstacle
         except NameError as error:
             self.unresolved(error, what, location, at)
             return None

@@ -4,17 +4,21 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Optional, get_args, get_origin
+from typing import Annotated, Any, Final, Optional, get_args, get_origin
 
 from pydantic import Field
 from pydantic.fields import FieldInfo
 from typing_inspection.introspection import is_union_origin
+from typing_inspection.typing_objects import is_typealiastype
 
 from . import docstrings, ir, names, scopes
 from .declarations import ToolOptions
 from .diagnostics import Location
 from .problems import Problems
 from .values import ValueType
+
+WHOLE_CALL = ("call", "args")
+"""The names under which an approval predicate gets the typed call. Any other may be a misspelling."""
 
 _EMPTY = inspect.Parameter.empty
 _VARIADIC: dict[Any, str] = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
@@ -40,12 +44,18 @@ def unwrap_member(member: Any) -> Any:
 
 def without_none(annotation: Any) -> tuple[Any, ...]:
     """The members of a union, or the type itself, other than `None`."""
+    return tuple(member for member in members_of(annotation) if member is not type(None))
+
+
+def members_of(annotation: Any) -> tuple[Any, ...]:
     origin = None if isinstance(annotation, type) else get_origin(annotation)
-    if origin is Annotated:
-        return without_none(get_args(annotation)[0])
+    if origin in (Annotated, Final):
+        return members_of(get_args(annotation)[0])
+    if is_typealiastype(annotation):
+        return members_of(annotation.__value__)
     if origin and is_union_origin(origin):
-        return tuple(inner for member in get_args(annotation) for inner in without_none(member))
-    return () if annotation is type(None) else (annotation,)
+        return tuple(inner for member in get_args(annotation) for inner in members_of(member))
+    return (annotation,)
 
 
 class ToolReader:
@@ -97,9 +107,9 @@ class ToolReader:
 
     def _hint(self, annotation: Any) -> Any:
         if id(annotation) not in self._hints:
-            hint = scopes.evaluate(
-                annotation, getattr(self.innermost, "__globals__", {}), self.method.local_names
-            )
+            own = {each.__name__: each for each in getattr(self.innermost, "__type_params__", ())}
+            names = {**self.method.local_names, **own} if own else self.method.local_names
+            hint = scopes.evaluate(annotation, getattr(self.innermost, "__globals__", {}), names)
             self._hints[id(annotation)] = scopes.substitute(hint, self.method.type_arguments)
         return self._hints[id(annotation)]
 
@@ -158,7 +168,7 @@ class ToolReader:
             return default
         try:
             default = value_type.coerce(default)
-            value_type.dump_json(default)
+            default, _ = value_type.publish(default)
         except ValueError:
             message = f"the default of {what} does not fit its type, or has no JSON form"
             self._report("invalid-default", message, "change the default, or use `None`", at)
@@ -201,15 +211,17 @@ class ToolReader:
             self._report("invalid-option", message, "give a positive number of seconds", "@")
         if callable(options.needs_approval):
             asked = scopes.signature(options.needs_approval).parameters.values()
-            known = {*parameters, "self"}
+            known = {*parameters, "self", *WHOLE_CALL}
             unknown = [
                 p.name
                 for p in asked
                 if p.name not in known and p.default is _EMPTY and p.kind != p.VAR_KEYWORD
             ]
-            if unknown and len(asked) > 1:
+            if unknown:
                 message = f"`needs_approval` of {self.label} takes `{unknown[0]}`, which the tool does not"
-                self._report("invalid-option", message, "name its parameters after the tool's", "@")
+                self._report(
+                    "invalid-option", message, "name its parameters after the tool's, or take `call`", "@"
+                )
 
 
 def _field_info(annotation: Any, default: Any) -> FieldInfo:

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Annotated, Any
 
-from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, TypeAdapter
+from pydantic import BaseModel, GetCoreSchemaHandler, GetJsonSchemaHandler, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import CoreSchema, SchemaSerializer, SchemaValidator, core_schema, from_json, to_json
 
 from . import core_schemas
-from .core_schemas import BASE64, Node
+from . import recorded_schemas as recorded
+from .core_schemas import BASE64
 from .omittable import is_omittable
+from .schema_nodes import Node, is_hidden, nodes
 
 _SCALARS = (str, int, bool, float, type(None))
 
@@ -55,12 +57,23 @@ def validator_of(schema: Any) -> SchemaValidator:
 
 
 def _serializer_of(schema: Node) -> SchemaSerializer:
-    dumped: Any = core_schemas.for_dump(schema)
-    return SchemaSerializer(dumped, core_schemas.DUMP_CONFIG, _use_prebuilt=False)
+    dumped: Any = recorded.for_dump(schema)
+    return SchemaSerializer(dumped, recorded.DUMP_CONFIG, _use_prebuilt=False)
 
 
-def _with_base64(schema: Node) -> Node:
-    return core_schemas.for_dump(core_schemas.for_load(schema))
+def _loader_of(schema: Node) -> SchemaValidator:
+    return validator_of(recorded.for_dump(recorded.for_load(schema)))
+
+
+def _obstacle(node: Node) -> str | None:
+    """Why values would not survive JSON, in the cases where pydantic does not object."""
+    if node["type"] in ("is-subclass", "callable"):
+        return "it holds a class or a function"
+    if node.get("cls") is BaseModel:
+        return "`BaseModel` itself has no fields"
+    if node.get("keys_schema", {}).get("type") in ("tuple", "frozenset", "model", "dataclass"):
+        return "the keys of a JSON object are strings"
+    return None
 
 
 class ValueType:
@@ -73,9 +86,11 @@ class ValueType:
         adapter.rebuild(_types_namespace=self.local_names)
         self._declared_schema: Node = dict(adapter.core_schema)
         self.schema = core_schemas.normalised(self._declared_schema)
-        every = list(core_schemas.nodes(self.schema))
-        self._kinds = {node["type"] for node in every}
-        self.is_sensitive = any(core_schemas.is_secret(n) or n.get("serialization_exclude") for n in every)
+        self._nodes = list(nodes(self.schema))
+        self._kinds = {node["type"] for node in self._nodes}
+        self._has_instances = not self._kinds.isdisjoint(("model", "dataclass"))
+        self.is_sensitive = any(map(is_hidden, self._nodes))
+        self.obstacle = next(filter(None, map(_obstacle, self._nodes)), None)
 
     def __repr__(self) -> str:
         return f"ValueType({self.annotation!r})"
@@ -87,26 +102,34 @@ class ValueType:
 
     @cached_property
     def dumped_schema(self) -> dict[str, Any]:
-        return json_schema_of(self.schema, "serialization")
+        return json_schema_of(self._recorded, "serialization")
 
     @property
-    def holds_code(self) -> bool:
-        return not self._kinds.isdisjoint(("is-subclass", "callable"))
+    def has_default_factories(self) -> bool:
+        return any("default_factory" in node for node in self._nodes)
 
     def check(self, value: Any) -> Any:
         """Validate a value that Python code made."""
-        return self._checker.validate_python(value, by_name=True)
+        value = self._checker.validate_python(value, by_name=True)
+        if self._has_instances:
+            coerced = self._rechecker.validate_python(value, by_name=True, by_alias=False, extra="ignore")
+            if "dataclass" in self._kinds and not self._dumps_cleanly(value):
+                return coerced  # nothing has given a plain dataclass's fields their types
+        return value
 
     def check_json(self, data: Any) -> Any:
         return self._checker.validate_json(to_json(data))
 
-    def dump_json(self, value: Any) -> str:
-        """Its public JSON. Raises if it has none that would load again."""
+    def publish(self, value: Any) -> tuple[Any, str]:
+        """The value to record, and its public JSON. Raises `ValueError` if it has none."""
         text = self._dumper.to_json(value, by_alias=True, warnings="error")
-        if b"NaN" in text or b"Infinity" in text:
-            text = to_json(from_json(text), inf_nan_mode="null")
-            self.restore(from_json(to_json(self.save(value), inf_nan_mode="null")))
-        return text.decode()
+        if (b"NaN" in text or b"Infinity" in text) and _without_nan(text) != to_json(from_json(text)):
+            value = self._restorer.validate_json(_without_nan(to_json(self.save(value))))
+            text = _without_nan(text)
+        return value, text.decode()
+
+    def dump_json(self, value: Any) -> str:
+        return self.publish(value)[1]
 
     def save(self, value: Any) -> Any:
         """JSON data that holds all of it, secrets included."""
@@ -125,8 +148,8 @@ class ValueType:
         is_plain = self.annotation in _SCALARS or (
             not self.local_names
             and "any" not in self._kinds
-            and not any("serialization_alias" in node for node in core_schemas.nodes(self.schema))
-            and core_schemas.for_load(self.schema) == self._declared_schema
+            and not any("serialization_alias" in node or _keeps_extras(node) for node in self._nodes)
+            and recorded.for_load(self._recorded) == self._declared_schema
         )
         return self.annotation if is_plain else Annotated[self.annotation, self]
 
@@ -136,7 +159,7 @@ class ValueType:
 
     def __get_pydantic_json_schema__(self, _: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
         # The handler gives only an inner schema its own hooks and its place in `$defs`.
-        return handler(core_schema.chain_schema([self.schema]))
+        return handler(core_schema.chain_schema([self._recorded]))
 
     def _load_field(self, value: Any, info: core_schema.ValidationInfo) -> Any:
         if info.mode == "json":
@@ -154,25 +177,48 @@ class ValueType:
             context=info.context,
         )
 
+    def _dumps_cleanly(self, value: Any) -> bool:
+        try:
+            self._dumper.to_json(value, warnings="error")
+        except ValueError:
+            return False
+        return True
+
+    @cached_property
+    def _recorded(self) -> Node:
+        return recorded.for_record(self.schema)
+
     @cached_property
     def _checker(self) -> SchemaValidator:
         return validator_of(core_schemas.for_results(self.schema))
 
     @cached_property
+    def _rechecker(self) -> SchemaValidator:
+        return validator_of(recorded.for_recheck(self._recorded))
+
+    @cached_property
     def _dumper(self) -> SchemaSerializer:
-        return _serializer_of(self.schema)
+        return _serializer_of(self._recorded)
 
     @cached_property
     def _loader(self) -> SchemaValidator:
-        return validator_of(_with_base64(self.schema))
+        return _loader_of(self._recorded)
 
     @cached_property
     def _saver(self) -> SchemaSerializer:
-        return _serializer_of(core_schemas.for_checkpoint(self.schema))
+        return _serializer_of(recorded.for_checkpoint(self._recorded))
 
     @cached_property
     def _restorer(self) -> SchemaValidator:
-        return validator_of(_with_base64(core_schemas.for_checkpoint(self.schema)))
+        return _loader_of(recorded.for_checkpoint(self._recorded))
+
+
+def _keeps_extras(node: Node) -> bool:
+    return bool(node.get("config", {}).get("extra_fields_behavior") == "allow")
+
+
+def _without_nan(text: bytes) -> bytes:
+    return to_json(from_json(text), inf_nan_mode="null")
 
 
 def value_type(annotation: Any, local_names: Mapping[str, Any] | None = None) -> ValueType:

@@ -184,6 +184,8 @@ _BASES = Bases(
 
 
 def _new_run(agent: BaseAgent[Any, Any], input: Any, previous: AgentOutcome[Any] | None) -> Run:
+    if generic := vars(agent).get("__orig_class__"):
+        raise TypeError(f"types are compiled for a class, not an instance: write `class Mine({generic})`")
     state = inputs.start(compiled(type(agent)), input, previous)
     return Run(agent, state, make_input=input if callable(input) else None)
 

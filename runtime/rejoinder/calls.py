@@ -12,8 +12,9 @@ from pydantic_core import ValidationError
 
 from rejoinder_compiler import scopes
 from rejoinder_compiler.compiled import Callee
-from rejoinder_compiler.ir import Tool
+from rejoinder_compiler.ir import Parameter, Tool
 from rejoinder_compiler.parsing import Invalid, describe
+from rejoinder_compiler.signatures import WHOLE_CALL
 
 from .errors import ToolError
 from .results import request_of, tool_of
@@ -52,7 +53,7 @@ async def settle(run: "Run", call: Call) -> None:
     except ToolError as error:
         call.exception = error
         call.fail("tool_error", str(error))
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # argparse and click exit on bad input
         log.exception("%s.%s raised, in call %s", run.state.agent.ir.name, call.name, call.id)
         call.exception = error
         call.fail("exception", "The tool failed with an internal error.")
@@ -82,9 +83,15 @@ async def _settle_tool(run: "Run", call: Call, callee: Callee) -> None:
     sent = _parse(callee, call)
     shown = call.arguments if call.phase == "approved" else None
     arguments = _with_defaults(tool, sent, shown)
+    if shown and any(each.type.has_default_factories for each in tool.parameters):
+        # What differs even between two fresh validations was generated, out of the reach of pinning.
+        again = _with_defaults(tool, _parse(callee, call), shown)
+        for each in tool.parameters:
+            if each.type.has_default_factories and not _is_same(each, arguments, again):
+                arguments[each.name] = snapshot(shown[each.name])
     call.arguments = snapshot(arguments)
     if shown is not None:
-        must_ask = not _are_same(tool, arguments, shown)
+        must_ask = not all(_is_same(each, arguments, shown) for each in tool.parameters)
     else:
         must_ask = bool(tool.needs_approval) and await _needs_approval(run, call, tool)
     if must_ask or tool.external:
@@ -113,12 +120,9 @@ def _with_defaults(tool: Tool, sent: dict[str, Any], shown: dict[str, Any] | Non
     return arguments
 
 
-def _are_same(tool: Tool, arguments: dict[str, Any], shown: dict[str, Any]) -> bool:
-    return all(
-        arguments[each.name] == shown[each.name]
-        or each.type.save(arguments[each.name]) == each.type.save(shown[each.name])
-        for each in tool.parameters
-    )
+def _is_same(parameter: Parameter, first: dict[str, Any], second: dict[str, Any]) -> bool:
+    one, other = first[parameter.name], second[parameter.name]
+    return bool(one == other or parameter.type.save(one) == parameter.type.save(other))
 
 
 async def _needs_approval(run: "Run", call: Call, tool: Tool) -> bool:
@@ -128,13 +132,12 @@ async def _needs_approval(run: "Run", call: Call, tool: Tool) -> bool:
     known = {"self": run.agent, **snapshot(call.arguments)}
     known |= {name: run.context(call) for name in tool.context_parameters}
     wanted = scopes.signature(predicate).parameters
+    known = {name: request_of(run.state.agent, call) for name in WHOLE_CALL if name in wanted} | known
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in wanted.values())
     try:
-        if any(each.kind is each.VAR_KEYWORD for each in wanted.values()):
-            answer = predicate(**{name: known[name] for name in known if name != "self" or name in wanted})
-        elif len(wanted) == 1 and wanted.keys().isdisjoint(known):
-            answer = predicate(request_of(run.state.agent, call))
-        else:
-            answer = predicate(**{name: known[name] for name in wanted if name in known})
+        answer = predicate(
+            **{name: known[name] for name in known if name in wanted or (takes_all and name != "self")}
+        )
         return bool(await answer if inspect.isawaitable(answer) else answer)
     except Exception:
         log.exception("needs_approval of %s raised, so call %s waits for approval", tool.ref, call.id)
@@ -163,10 +166,13 @@ async def _invoke(run: "Run", call: Call, tool: Tool, arguments: dict[str, Any])
         if task.cancelling() > cancels:
             raise
         raise RuntimeError("the tool awaited something that was cancelled") from error
-    except TimeoutError:
-        if not (deadline and deadline.expired()):
+    except Exception:  # a tool may turn being cut off into any error
+        if deadline and deadline.expired():
+            call.fail("unknown", f"{MAY_HAVE_RUN} Its time limit is {tool.timeout} s.")
+        elif task.cancelling() > cancels:
+            call.fail("unknown", MAY_HAVE_RUN)
+        else:
             raise
-        call.fail("unknown", f"{MAY_HAVE_RUN} Its time limit is {tool.timeout} s.")
     else:
         _record_output(call, tool, output)
     finally:
@@ -177,7 +183,13 @@ async def _invoke(run: "Run", call: Call, tool: Tool, arguments: dict[str, Any])
 async def _call(method: Callable[..., Any], positional: list[Any], arguments: dict[str, Any]) -> Any:
     if inspect.iscoroutinefunction(method):
         return await method(*positional, **arguments)
-    output = await in_thread(partial(method, *positional, **arguments))
+
+    def call_to_its_end() -> Any:
+        output = method(*positional, **arguments)
+        return list(output) if inspect.isgenerator(output) else output
+
+    wraps_async = inspect.iscoroutinefunction(inspect.unwrap(method))
+    output = call_to_its_end() if wraps_async else await in_thread(call_to_its_end)
     return await output if inspect.isawaitable(output) else output
 
 
@@ -200,8 +212,7 @@ def _record_output(call: Call, tool: Tool, output: Any) -> None:
 
 def succeed(call: Call, output: Any) -> None:
     """Record an output that has passed validation. Raises if it has no JSON form."""
-    call.output = snapshot(output)
-    text = tool_of(call).returns.dump_json(call.output)
+    call.output, text = tool_of(call).returns.publish(snapshot(output))
     # MCP content, for one, reads better as its own text than as JSON that quotes it.
     if own_text := getattr(type(output), "__rejoinder_text__", None):
         text = own_text(output)

@@ -156,6 +156,10 @@ def load(agent: CompiledAgent, text: str | bytes) -> RunState:
 
 
 def _parse(text: str | bytes) -> Checkpoint:
+    if not isinstance(text, str | bytes):
+        raise CheckpointError(
+            f"a checkpoint is the text that `checkpoint()` gave, not a {type(text).__name__}"
+        )
     try:
         text = (text.encode() if isinstance(text, str) else text).decode("utf-8-sig")
         header = from_json(text)
@@ -180,8 +184,11 @@ def _is_consistent(run: SavedRun) -> bool:
         calls_agree = bool(unsettled) and unsettled[0] >= run.answered
     else:
         calls_agree = not unsettled and run.answered == len(run.calls)
+    replies = [message for message in run.messages[run.first_new :] if message.role == "assistant"]
     return (
         calls_agree
+        and len(replies) <= len(run.replies)
+        and [call.id for reply in replies for call in reply.calls] == [call.id for call in run.calls]
         and (run.status == "failed") == (run.failure is not None)
         and len({call.id for call in run.calls}) == len(run.calls)
         and all(

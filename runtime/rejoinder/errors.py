@@ -14,8 +14,11 @@ class RunInterrupted(Exception):
     def __init__(
         self, message: str, outcome: "AgentPaused[Any] | AgentFailed[Any] | AgentCancelled[Any]"
     ) -> None:
-        super().__init__(message)
+        super().__init__(message, outcome)
         self.outcome = outcome
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class ResumeError(ValueError):

@@ -13,7 +13,7 @@ from rejoinder_compiler.parsing import describe
 
 from .calls import succeed
 from .errors import ResumeError
-from .messages import Media, UserMessage
+from .messages import Media, UserMessage, encodable
 from .outcomes import AgentOutcome, state_of
 from .records import Decision
 from .results import tool_of
@@ -38,10 +38,9 @@ def user_message(agent: CompiledAgent, input: Any) -> tuple[Any, UserMessage]:
     """The `Input` model, if that is what was given, and the message for the model."""
     is_validated = isinstance(input, Validated)
     input = input.value if is_validated else input
-    if isinstance(input, str | Media):
-        return None, UserMessage((input,))
+    input = [input] if isinstance(input, str | Media) else input
     if isinstance(input, Sequence) and input and all(isinstance(part, str | Media) for part in input):
-        return None, UserMessage(tuple(input))
+        return None, UserMessage(tuple(encodable(part) if isinstance(part, str) else part for part in input))
     declared = agent.ir.input
     if declared.annotation is str:
         raise TypeError(

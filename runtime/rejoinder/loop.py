@@ -55,7 +55,7 @@ class Run:
         self.make_input = make_input
         self.events = events
         self.absent_links = tuple(
-            link.name for link in state.agent.ir.links if getattr(agent, link.name) is None
+            link.name for link in state.agent.ir.links if getattr(agent, link.name, None) is None
         )
         self.offer = state.agent.offer(self.absent_links)
         self.link_path = FrozenList(state.link_path)
@@ -225,7 +225,7 @@ class Run:
             )
             state.messages.append(UserMessage((advice,)))
         else:
-            state.answer = state.agent.ir.output.dump_json(state.output)
+            state.output, state.answer = state.agent.ir.output.publish(state.output)
             state.status = "completed"
             if self.events:
                 self.emit_partial(text)

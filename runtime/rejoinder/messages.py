@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from pydantic_core import from_json
+
 StopReason: TypeAlias = Literal["done", "truncated", "refused", "filtered", "continue"]
 """Why a reply ended. Whether it holds calls is read from the reply; `continue` asks for another turn."""
 
@@ -111,6 +113,11 @@ class ToolResult:
 Message: TypeAlias = UserMessage | AssistantMessage | ToolResult
 
 
+def encodable(text: str) -> str:
+    """File names and command lines can bring lone surrogates, which JSON cannot hold."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
 def as_openai_dicts(messages: Iterable[Message]) -> list[dict[str, Any]]:
     """The conversation in the shape of Chat Completions messages."""
     return [as_openai_dict(message) for message in messages]
@@ -126,10 +133,22 @@ def as_openai_dict(message: Message) -> dict[str, Any]:
     if not message.calls:
         return {"role": "assistant", "content": message.text}
     calls = [
-        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        {
+            "id": call.id,
+            "type": "function",
+            "function": {"name": call.name, "arguments": valid_arguments(call.arguments)},
+        }
         for call in message.calls
     ]
     return {"role": "assistant", "content": message.text or None, "tool_calls": calls}
+
+
+def valid_arguments(text: str) -> str:
+    """Servers parse the calls that are replayed to them, and refuse the request over a broken one."""
+    try:
+        return text if isinstance(from_json(text, allow_inf_nan=False), dict) else "{}"
+    except (ValueError, TypeError):
+        return "{}"
 
 
 def _openai_part(part: str | Media) -> dict[str, Any]:

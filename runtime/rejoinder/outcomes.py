@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeAlias, overload
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 from typing_extensions import TypeVar
 
 from rejoinder_compiler.models import FrozenList
@@ -58,6 +58,9 @@ class UnfinishedAgent(FrozenModel):
 
 class AgentOutcome(FrozenModel, Generic[Output]):
     """What every outcome has. Its properties are private: in no dump, schema or HTTP body."""
+
+    # A route declared with a public base must not lose the fields of the agent's own class.
+    model_config = ConfigDict(polymorphic_serialization=True)
 
     status: Status
     agent: str
@@ -207,6 +210,10 @@ class AgentCancelled(AgentOutcome[Output]):
 
 
 def state_of(outcome: AgentOutcome[Any], error: type[ValueError] = ValueError) -> "RunState":
+    if not isinstance(outcome, AgentOutcome):
+        raise TypeError(
+            f"expected an outcome, not a {type(outcome).__name__}; `Agent.restore(text)` opens a checkpoint"
+        )
     state: RunState | None = unpublished(outcome)
     if state is None:
         raise error(

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rejoinder_compiler.arguments import MASK
 from rejoinder_compiler.compiled import CompiledAgent
 from rejoinder_compiler.ir import Tool
 from rejoinder_compiler.models import FrozenList
+from rejoinder_compiler.recorded_schemas import MASK
 
 from .frozen import fill, unpublished
 from .outcomes import AgentOutcome

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from rejoinder_compiler.compiled import Callee, CompiledAgent
 
-from .messages import Message, ToolResult
+from .messages import Message, ToolResult, encodable
 from .outcomes import Failure, FailureKind, Status
 from .records import CallFailureKind
 from .usage import Spend, Step, Steps, Usage, add_up
@@ -53,8 +53,7 @@ class Call:
     """Whether its result has been announced, or the moment for that has passed."""
 
     def fail(self, kind: CallFailureKind, message: str, for_model: str | None = None) -> None:
-        # File names can bring lone surrogates, which JSON cannot hold.
-        message = message.encode(errors="backslashreplace").decode()
+        message = encodable(message)
         self.phase, self.kind, self.message, self.result = "failed", kind, message, for_model or message
 
     def take_child_result(self) -> None:

@@ -14,13 +14,14 @@ Result = TypeVar("Result")
 
 MAX_TOOL_THREADS = 256
 
+_tool_depth = contextvars.ContextVar("tool_depth", default=0)
 _per_thread = threading.local()
 _inherited_loops: list[asyncio.AbstractEventLoop] = []
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    # asyncio's own pool has a handful of threads, which slow tools would fill.
+def _pool(depth: int) -> ThreadPoolExecutor:
+    """asyncio's own pool is too small for slow tools. A tool's nested run must not queue behind that tool."""
     return ThreadPoolExecutor(MAX_TOOL_THREADS, "rejoinder-tool")
 
 
@@ -29,13 +30,16 @@ if hasattr(os, "register_at_fork"):
 
 
 def in_thread(function: Callable[[], Result]) -> "asyncio.Future[Result]":
+    depth = _tool_depth.get()
+
     def call() -> Result:
+        _tool_depth.set(depth + 1)
         try:
             return function()
         except StopIteration as error:  # a future refuses it, and would never finish
             raise RuntimeError("the tool raised StopIteration") from error
 
-    return asyncio.get_running_loop().run_in_executor(_pool(), contextvars.copy_context().run, call)
+    return asyncio.get_running_loop().run_in_executor(_pool(depth), contextvars.copy_context().run, call)
 
 
 class _ThreadLoop:

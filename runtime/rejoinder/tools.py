@@ -4,9 +4,11 @@ import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import update_wrapper
+from types import FunctionType
 from typing import Any, TypeVar, overload
 
-from rejoinder_compiler.declarations import TOOL_MARK, ToolOptions
+from rejoinder_compiler.declarations import MARKED_NAMES, TOOL_MARK, ToolOptions
 from rejoinder_compiler.scopes import enclosing_frames
 from rejoinder_compiler.signatures import unwrap_member
 
@@ -79,15 +81,32 @@ def tool(
     """
     is_bare = not (description is None or isinstance(description, str))
 
+    caller = sys._getframe(1)
+
     def mark(member: Any) -> Any:
         function = unwrap_member(member)
         if not callable(function):
             raise TypeError(f"@tool takes a method or a description, not {type(member).__name__}")
-        frames = enclosing_frames(sys._getframe(), getattr(function, "__qualname__", ""))
+        if isinstance(function, FunctionType) and TOOL_MARK in vars(function):
+            # Marking it again would change the options, and so the approval, of the first tool too.
+            function = _copy(function)
+            member = type(member)(function) if isinstance(member, staticmethod | classmethod) else function
+        owner, _, method = getattr(function, "__qualname__", "").rpartition(".")
+        if owner and caller.f_code.co_qualname == owner:
+            caller.f_locals.setdefault(MARKED_NAMES, {})[method] = caller.f_lineno
         text = None if is_bare else description
+        frames = enclosing_frames(caller, f"{owner}.{method}")
         setattr(
             function, TOOL_MARK, ToolOptions(text, name, needs_approval, external, private, timeout, frames)
         )
         return member
 
     return mark(description) if is_bare else mark
+
+
+def _copy(function: FunctionType) -> Any:
+    copy = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return update_wrapper(copy, function)

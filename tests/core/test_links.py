@@ -1,8 +1,10 @@
 import importlib
 import json
+from typing import Final
 
 import pytest
 from pydantic import BaseModel, Field
+from typing_extensions import TypeAliasType
 
 from rejoinder import BaseAgent, DeclarationError, tool
 from rejoinder.messages import TokenUsage
@@ -154,3 +156,10 @@ def test_modules_that_link_in_a_circle(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     schema = importlib.import_module("circle_Ping").Ping.Response.model_json_schema()
     assert "PongOtherLink" in json.dumps(schema)
+
+
+def test_a_link_behind_an_alias():
+    class Front(BaseAgent):
+        node: Final[TypeAliasType("MaybeNode", Node | None)]
+
+    assert (list(offered(Front, node=Node())), list(offered(Front))) == (["node"], [])

@@ -1,8 +1,10 @@
 import asyncio
 import json
+from typing import TypeVar
 
 import pytest
 from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
 
 from rejoinder import BaseAgent, Context, Media, ResumeError, RunInterrupted, tool
 from rejoinder.messages import TokenUsage
@@ -256,3 +258,49 @@ def test_cost():
         None,
         2,
     )
+
+
+class Switches(TypedDict, total=False):
+    dry_run: bool
+
+
+class Handmade(BaseModel):
+    dry_run: bool = False
+
+    def __init__(self, **fields):
+        super().__init__(**fields)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "wrong", "right"),
+    [
+        (list[Switches], [{"dryrun": True}], [{"dry_run": None}]),
+        (Handmade, {"dryrun": True}, {"dry_run": True}),
+        (dict[str, str], {"note": None}, {"note": ""}),
+    ],
+)
+def test_nothing_that_the_model_sent_is_dropped_silently(annotation, wrong, right):
+    class Store(BaseAgent):
+        @tool
+        def purge(self, options: annotation, note: str = "") -> None: ...
+
+    calls = [call("purge", options=options, note=None) for options in (wrong, right)]
+    response = Store(model=calling(*calls)).run_sync("go")
+    assert [each.raw_kwargs for each in (*response.failed_calls, *response.tool_responses)] == [
+        c.arguments for c in calls
+    ]
+    assert len(response.failed_calls) == 1
+
+
+def test_misuse_is_named():
+    agent = Shop(model=calling(call("ping")))
+    response = agent.run_sync("caf\udce9")
+    with pytest.raises(TypeError, match="expected an outcome, not a str"):
+        agent.run_sync("go", previous=response.checkpoint())
+    with pytest.raises(ValueError, match="not a dict"):
+        Shop.restore(response.model_dump())
+
+    class Extractor(BaseAgent[TypeVar("T")]): ...
+
+    with pytest.raises(TypeError, match="class Mine"):
+        Extractor[Verdict](model=agent.model).run_sync("go")

@@ -8,7 +8,7 @@ from typing import Annotated
 from uuid import UUID, uuid4
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from rejoinder import BaseAgent, ResumeError, tool
 from rejoinder.testing import ScriptedModel, call
@@ -232,3 +232,33 @@ def test_a_pause_two_links_down_is_approved_in_another_process(tmp_path):
     effects = Path(tmp_path, "effects").read_text(encoding="utf-8").splitlines()
     assert sorted(effects[:3]) == ["bank", "billing", "support"]
     assert effects[3:] == ["paid 5", "bank after", "billing after", "support after"]
+
+
+def test_marking_a_function_again_leaves_the_first_gate_in_place():
+    class Trusted(Desk):
+        refund = tool(Desk.refund)
+
+    class Branch(Desk): ...
+
+    model = calling(call("refund", amount=5))
+    assert [cls(model=model).run_sync("go").status for cls in (Trusted, Branch)] == ["completed", "paused"]
+
+
+def test_values_derived_from_generated_defaults_can_be_approved():
+    class Ticket(Line):
+        label: str = ""
+
+        @model_validator(mode="after")
+        def derive(self):
+            self.label = f"ticket {self.id}"
+            return self
+
+    class Till(BaseAgent):
+        @tool(needs_approval=True)
+        def open(self, ticket: Ticket) -> Ticket:
+            return ticket
+
+    till = Till(model=calling(call("open", ticket={})))
+    paused = Till.restore(till.run_sync("go").checkpoint())
+    [shown] = paused.pending
+    assert till.resume_sync(paused, shown.approve()).tool_responses[0].output == shown.ticket

@@ -3,9 +3,9 @@ import json
 import logging
 from dataclasses import dataclass
 from datetime import date
-from typing import Annotated, Any
+from decimal import Decimal
+from typing import Annotated, Any, Literal
 
-import jsonschema
 import pytest
 from fastapi import FastAPI
 from fastapi.exceptions import ResponseValidationError
@@ -66,6 +66,16 @@ class Open(BaseModel):
     model_config = ConfigDict(extra="allow")
 
 
+class Stock(BaseModel):
+    count: int = Field(ge=1)
+
+
+@dataclass
+class Sized:
+    size: Literal["small", "large"]
+    price: Decimal = 5
+
+
 @dataclass
 class Wrapped:
     data: bytes
@@ -108,6 +118,9 @@ def test_embedded_json():
         (Quote, Quote(price=float("inf"))),
         (Quote, Quote.model_construct(price="many")),
         (str, "\ud800"),
+        (Quote, Quote.model_construct()),
+        (list[Stock], [Stock(count=1).model_copy(update={"count": 0})]),
+        (Sized, Sized("many")),
     ],
 )
 def test_a_wrong_output_is_a_failed_call(annotation, value):
@@ -124,8 +137,11 @@ def test_a_wrong_output_is_a_failed_call(annotation, value):
 def test_nan_is_null_where_the_type_allows_null(annotation, value):
     response = returning(annotation, value)
     assert "null" in told(response)[0]
-    assert "NaN" not in response.model_dump_json()
-    jsonschema.validate(json.loads(response.model_dump_json()), type(response).model_json_schema())
+    assert_round_trips(response)
+
+
+def test_a_plain_dataclass_gets_its_declared_types():
+    assert told(returning(Sized, Sized("small"))) == ['{"size":"small","price":"5"}']
 
 
 def test_look_alike_tools_come_back_as_their_own_classes():
@@ -275,11 +291,16 @@ def test_plain_fastapi_routes():
     async def child():
         return await Child(model=calling(call("extra")))("go")
 
+    @app.get("/any")
+    async def any_agent() -> AgentResponse:
+        return await parent()
+
     @app.get("/rival", response_model=Rival.Outcome)
     async def rival(): ...
 
     with TestClient(app) as client:
         assert client.get("/parent").json()["tool_responses"][0]["output"] == {"total": 1}
+        assert client.get("/any").json()["final_output"] == "done"
         with pytest.raises(ResponseValidationError):
             client.get("/child")
     validate(app.openapi())

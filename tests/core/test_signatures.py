@@ -1,3 +1,4 @@
+import asyncio
 import functools
 import sys
 import textwrap
@@ -97,7 +98,7 @@ def test_every_kind_of_method_and_parameter():
     def logged(function):
         @functools.wraps(function)
         def wrapper(*args, **kwargs):
-            return function(*args, **kwargs)
+            return asyncio.shield(function(*args, **kwargs))
 
         return wrapper
 
@@ -294,3 +295,19 @@ def test_constructor():
             Shop(**values)
     with pytest.raises(ValueError, match="has no model"):
         first.run_sync("go")
+
+
+@pytest.mark.parametrize(
+    "docstring",
+    [
+        "Pay.\n\nKeyword Args:\n    sum: Euros.\n\nReturns:\n    An id.\n\nNever call it twice.",
+        "Pay.\n\nParameters\n----------\nsum : int\n    Euros.\n\nWarnings\n--------\nNever call it twice.",
+    ],
+)
+def test_a_warning_after_the_parameters_is_kept(docstring):
+    def pay(self, sum: int) -> str: ...
+
+    pay.__doc__ = docstring
+    spec = offered(type("Shop", (BaseAgent,), {"pay": tool(pay)}))["pay"]
+    assert spec.description == "Pay.\n\nNever call it twice."
+    assert spec.parameters["properties"]["sum"]["description"] == "Euros."

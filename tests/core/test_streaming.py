@@ -3,6 +3,7 @@ import contextvars
 import multiprocessing
 import os
 import threading
+from collections.abc import Iterable
 from uuid import UUID
 
 import pytest
@@ -190,15 +191,18 @@ async def test_tool_timeouts_and_stray_exceptions():
         def stray_stop(self) -> int:
             return next(iter([]))
 
-    calls = map(call, ["blocked", "own_timeout", "stray_cancel", "stray_stop"])
+        @tool
+        def stray_exit(self) -> int:
+            raise SystemExit(2)
+
+        @tool(timeout=0.02)
+        def lazy(self) -> Iterable[bool]:
+            yield release.wait(60)
+
+    calls = map(call, ["blocked", "lazy", "own_timeout", "stray_cancel", "stray_stop", "stray_exit"])
     response = await Slow(model=calling(*calls))("go")
     release.set()
-    assert [failed.kind for failed in response.failed_calls] == [
-        "unknown",
-        "exception",
-        "exception",
-        "exception",
-    ]
+    assert [failed.kind for failed in response.failed_calls] == ["unknown"] * 2 + ["exception"] * 4
 
 
 async def test_parallel_calls_overlap():
@@ -261,3 +265,17 @@ def test_run_sync_in_a_forked_worker():
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(trace).get(60) == [7, 7]
     assert trace() == [7, 7]
+
+
+async def test_nested_runs_do_not_queue_behind_the_tools_that_started_them():
+    every_thread_is_taken = threading.Barrier(256, timeout=60)
+
+    class Outer(BaseAgent):
+        @tool
+        def nested(self) -> list[int]:
+            every_thread_is_taken.wait()
+            return trace()
+
+    request_id.set(7)
+    response = await Outer(model=calling(*[call("nested")] * 256), timeout=120)("go")
+    assert [record.output for record in response.tool_responses] == [[7, 7]] * 256

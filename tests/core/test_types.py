@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Annotated, Any, Literal, NamedTuple, NewType, NotRequired
 
+import jsonschema
 import pydantic
 import pytest
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, WithJsonSchema
@@ -58,6 +59,24 @@ class Taxed(BaseModel):
         self.total += 1
         self._label = "taxed"
         return self
+
+
+class Doubled(BaseModel):
+    both: int
+    late: int
+    sloppy: int = None
+
+    @pydantic.field_validator("both")
+    @classmethod
+    def double(cls, value):
+        return value * 2
+
+    @pydantic.field_serializer("both")
+    def as_it_is(self, value) -> int:
+        return value
+
+    def model_post_init(self, context):
+        self.late *= 2
 
 
 class Unwrapped(BaseModel):
@@ -113,6 +132,8 @@ CASES = [
     (Unwrapped, {"total": 1}, Unwrapped(total=1)),
     (Derived, {"size": 1}, Derived(1)),
     (Slotted, {"size": 1}, Slotted(1)),
+    (Doubled, {"both": 1, "late": 1}, Doubled(both=1, late=1)),
+    (list[Money], [5], [Money(5)]),
     (Money, 5, Money(5)),
     (Hex, "ff", 255),
     (Tree, [1, [2]], [1, [2]]),
@@ -187,6 +208,11 @@ async def test_secrets_stay_masked_and_survive_a_checkpoint(annotation, sent):
     response = await finish(agent)
     assert response.tool_responses[0].output == response.final_output
     assert "MARKER" not in response.model_dump_json()
+    jsonschema.validate(response.model_dump(mode="json"), type(response).model_json_schema())
+    assert (
+        type(response).model_validate_json(response.model_dump_json()).model_dump_json()
+        == response.model_dump_json()
+    )
     assert type(agent).restore(response.checkpoint()) == response
     agent.model = ScriptedModel([json.dumps(sent)])
     async with agent.stream("go") as run:
@@ -231,3 +257,54 @@ def test_a_decimal_sent_as_a_number_keeps_its_digits(number):
     text = f'{{"note": "a \\" {number}", "amount": {number}, "ratio": {number}}}'
     [record] = Shop(model=ScriptedModel([[raw("pay", text)], "done"])).run_sync("go").tool_responses
     assert (record.amount, record.note, record.ratio) == (Decimal(number), f'a " {number}', float(number))
+
+
+@pytest.mark.parametrize(
+    ("annotation", "sent", "expected"),
+    [
+        (Annotated[int, Field(le=9), pydantic.AfterValidator(lambda n: n * 2)], 8, 16),
+        (Annotated[int, pydantic.AfterValidator(lambda n: n * 2), PlainSerializer(int)], 8, 16),
+        (Annotated[int, PlainValidator(lambda n: n * 2), WithJsonSchema({"type": "integer"})], 8, 16),
+        (Annotated[str, pydantic.StringConstraints(pattern="^[a-z]+$", to_upper=True)], "a", "A"),
+    ],
+)
+async def test_a_validator_that_changes_its_value_is_applied_once(annotation, sent, expected):
+    class Shop(BaseAgent):
+        @tool(needs_approval=True)
+        def echo(self, value: annotation) -> Any:
+            return value
+
+    response = await finish(Shop(model=ScriptedModel([[raw("echo", json.dumps({"value": sent}))], "done"])))
+    assert (
+        response.tool_responses[0].arguments
+        == {"value": response.tool_responses[0].output}
+        == {"value": expected}
+    )
+    assert_round_trips(response)
+
+
+async def test_an_output_with_a_class_that_only_its_validator_can_make():
+    class Sku:
+        def __init__(self, text):
+            self.text = text
+
+    class Pick(BaseModel):
+        sku: Annotated[
+            Sku,
+            PlainValidator(Sku),
+            PlainSerializer(lambda sku: sku.text),
+            WithJsonSchema({"type": "string"}),
+        ]
+
+    class Shop(BaseAgent[Pick]): ...
+
+    async with Shop(model=ScriptedModel(['{"sku": "a"}'])).stream("go") as run:
+        partials = [event.output async for event in run if event.kind == "partial_output"]
+    assert partials[-1].sku.text == run.outcome.final_output.sku.text == "a"
+
+
+def test_text_with_a_code_block_is_kept_whole():
+    class Tutor(BaseAgent[Annotated[str, Field(max_length=99)]]): ...
+
+    answer = "Use:\n```py\nprint(1)\n```\nThat is all."
+    assert Tutor(model=ScriptedModel([answer])).run_sync("go").final_output == answer

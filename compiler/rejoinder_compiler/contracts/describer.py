@@ -5,7 +5,7 @@ from typing import Any
 from pydantic.json_schema import JsonSchemaMode
 from pydantic_core import MISSING
 
-from ..core_schemas import is_secret
+from ..schema_nodes import is_masked
 from ..values import CompactSchema
 from .naming import Origin
 from .schemas import Schema, choices_of, name_in, rewrite
@@ -62,7 +62,7 @@ class Describer(CompactSchema):
         return union if "discriminator" in union else {"anyOf": union["oneOf"]}
 
     def generate_inner(self, schema: Any) -> Schema:
-        if self._is_dump and _is_masked(schema):
+        if self._is_dump and is_masked(schema):
             return {"type": "string", "format": "password"}  # its mask, which keeps none of its limits
         if schema["type"] not in ("model", "dataclass"):
             return super().generate_inner(schema)
@@ -104,9 +104,3 @@ class Describer(CompactSchema):
 
     def decimal_schema(self, schema: Any) -> Schema:
         return {"type": "string", "format": "decimal"} if self._is_dump else super().decimal_schema(schema)
-
-
-def _is_masked(schema: Any) -> bool:
-    while schema["type"] in ("function-after", "lax-or-strict") and "serialization" not in schema:
-        schema = schema.get("lax_schema") or schema["schema"]
-    return is_secret(schema)

@@ -9,7 +9,7 @@ from ..messages import AssistantMessage, Message, as_openai_dict
 from .base import HttpModel
 from .chat_reader import ChatReader
 from .conversation import Conversation
-from .wire import Json, valid_arguments
+from .wire import Json
 
 _SETTINGS = {
     "temperature": "temperature",
@@ -91,7 +91,6 @@ def _assistant(message: AssistantMessage, conversation: Conversation) -> Json:
     for call in item.get("tool_calls", ()):
         function = call["function"]
         function["name"] = conversation.lowered.wire_name(function["name"])
-        function["arguments"] = valid_arguments(function["arguments"])
         call["id"] = conversation.wire_id(call["id"])
         call.update(next(call_extras, ()))
     if message.calls and conversation.server.provider == "deepseek":

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from rejoinder_compiler.lowering import Lowered, LoweredOffer
 
-from ..messages import AssistantMessage, Media, Message, StopReason, TokenUsage, ToolCall
+from ..messages import AssistantMessage, Media, Message, StopReason, TokenUsage, ToolCall, valid_arguments
 from .base import HttpModel
 from .conversation import Conversation
 from .errors import Fault
-from .wire import Delta, ErrorReply, Json, Reader, Reply, count, expect, valid_arguments
+from .wire import Delta, ErrorReply, Json, Reader, Reply, count, expect
 
 _SETTINGS = {
     "temperature": "temperature",

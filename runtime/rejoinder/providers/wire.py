@@ -74,11 +74,6 @@ def as_object(text: str) -> Json | None:
     return value if isinstance(value, dict) else None
 
 
-def valid_arguments(text: str) -> str:
-    """Servers parse the calls that are replayed to them, and refuse the request over a broken one."""
-    return "{}" if as_object(text) is None else text
-
-
 def expect(kind: type[T], value: Any) -> T:
     if not isinstance(value, kind):
         raise TypeError(f"expected {kind.__name__}, not {type(value).__name__}")

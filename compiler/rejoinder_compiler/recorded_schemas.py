@@ -1,0 +1,225 @@
+"""Variants of a type's pydantic-core schema for values that are already recorded.
+
+A user's type is written to validate fresh input. A record needs a dump that is always JSON, a load that
+inverts it without running validators again, and a checkpoint that hides nothing.
+"""
+
+import contextlib
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel, SecretStr
+from pydantic_core import core_schema
+
+from .core_schemas import BASE64
+from .schema_nodes import (
+    CLASSES,
+    FIELD_LISTS,
+    FIELDS,
+    VALIDATORS,
+    Node,
+    from_pydantic,
+    has_own_serializer,
+    is_check,
+    is_masked,
+    is_secret,
+    map_children,
+    nodes,
+    unwrapped,
+    validated_class,
+    wrapped,
+)
+
+MASK = "**********"
+# NaN is spelled out, not turned into null, so that it can be noticed.
+DUMP_CONFIG: Any = {**BASE64, "ser_json_inf_nan": "constants"}
+
+_BOUNDS = (
+    "ge",
+    "gt",
+    "le",
+    "lt",
+    "multiple_of",
+    "min_length",
+    "max_length",
+    "pattern",
+    "max_digits",
+    "decimal_places",
+)
+_CONVERTERS = (
+    *VALIDATORS,
+    "function-plain",
+    "is-instance",
+    "json-or-python",
+    "lax-or-strict",
+    "chain",
+    "any",
+)
+_ANY: Node = {"type": "any"}
+
+
+def for_record(node: Node) -> Node:
+    """What every variant here starts from: it promises only what holds of a value after validation."""
+    node = map_children(node, for_record)
+    kind = node["type"]
+    if kind in ("function-after", "function-wrap") and is_check(node):
+        node["schema"] = _unbounded(node["schema"])  # the validator may move the value past them
+    elif (
+        kind == "function-after" and is_masked(node["schema"]) and from_pydantic(node["function"]["function"])
+    ):
+        return unwrapped(node, node["schema"])  # a mask has no part in a secret's length
+    elif kind == "str" and (node.get("to_upper") or node.get("to_lower")):
+        return _unbounded(node)
+    elif (
+        kind == "default"
+        and node.get("default", ...) is None
+        and node["schema"]["type"] not in ("nullable", "any")
+    ):
+        node["schema"] = {"type": "nullable", "schema": node["schema"]}  # `size: int = None`
+    elif is_secret(node):
+        node["serialization"] = {**node["serialization"], "return_schema": _ANY}
+        node["metadata"] = {"pydantic_js_functions": [lambda *_: {"type": "string", "format": "password"}]}
+    return node
+
+
+def _unbounded(node: Node) -> Node:
+    if node["type"] == "nullable" or is_check(node):
+        return {**node, "schema": _unbounded(node["schema"])}
+    return {key: value for key, value in node.items() if key not in _BOUNDS}
+
+
+def for_dump(node: Node) -> Node:
+    node = map_children(node, for_dump)
+    if node["type"] in CLASSES:
+        node["config"] = {**node.get("config", {}), **DUMP_CONFIG}
+    return node
+
+
+def for_load(node: Node) -> Node:
+    """Reads back what `for_dump` wrote."""
+    if has_own_serializer(node):
+        return _without_after_checks(node)  # the others may be what reads the serializer's format
+    if is_secret(node):
+        return wrapped("function-wrap", _unless_masked, map_children(node, for_load))
+    if node["type"] == "function-plain" and (declared := _type_behind(node)):
+        return unwrapped(node, for_load(declared))
+    if node["type"] in FIELDS:
+        node = {key: value for key, value in node.items() if key != "validation_alias"}
+        if "serialization_alias" in node:
+            node["validation_alias"] = node["serialization_alias"]
+        if node.get("serialization_exclude") and node["schema"]["type"] != "default":
+            node["schema"] = {"type": "default", "schema": node["schema"], "default": None}
+            node.pop("required", None)
+    if node["type"] in FIELD_LISTS and node.get("computed_fields"):
+        return _without_computed_keys(_passive(node, for_load))
+    return _passive(node, for_load)
+
+
+def for_recheck(node: Node) -> Node:
+    """Looks inside instances, which pydantic trusts: a dataclass, or a model changed since it was made."""
+    is_function = node["type"] in (*VALIDATORS, "function-plain")
+    if (
+        is_function
+        and not is_check(node)
+        and ("serialization" in node or not from_pydantic(node["function"]["function"]))
+    ):
+        return unwrapped(node, _ANY)
+    if node["type"] in ("model", "dataclass"):
+        node = {**node, "revalidate_instances": "always"}
+    return _passive(node, for_recheck)
+
+
+def _passive(node: Node, rule: Callable[[Node], Node]) -> Node:
+    """The node with nothing that changes a value again, or refuses one that was right when it was made."""
+    if is_check(node):
+        if node["type"] == "function-after" and getattr(
+            validated_class(node), "__private_attributes__", None
+        ):
+            hook = {**node["function"], "function": _keeping_fields(node["function"]["function"])}
+            return {**node, "function": hook, "schema": rule(node["schema"])}
+        return unwrapped(node, rule(node["schema"]))
+    if node["type"] == "json":
+        return unwrapped(node, rule(node.get("schema", _ANY)))
+    node = map_children(node, rule)
+    node.pop("now_op", None)
+    for key, passive in (("strict", False), ("init", True), ("custom_init", False)):
+        if node.get(key, passive) != passive:
+            node[key] = passive
+    config = node.get("config", {})
+    if config.get("strict") or config.get("validate_by_alias") is False:
+        node["config"] = {**config, "strict": False, "validate_by_alias": True}
+    if node["type"] == "dataclass" and node.get("post_init"):
+        return wrapped(
+            "function-after", _keeping_fields(node["cls"].__post_init__), {**node, "post_init": False}
+        )
+    if node["type"] == "model" and node.pop("post_init", None):
+        return wrapped("function-after", _keeping_fields(lambda model: model.model_post_init(None)), node)
+    return node
+
+
+def _without_after_checks(node: Node) -> Node:
+    if node["type"] == "function-after" and is_check(node):
+        return unwrapped(node, _without_after_checks(node["schema"]))
+    if node["type"] in ("default", "nullable"):
+        return {**node, "schema": _without_after_checks(node["schema"])}
+    return node
+
+
+def _type_behind(plain_validator: Node) -> Node | None:
+    """`PlainValidator` keeps the declared type's schema, to dump by."""
+    serializer = plain_validator.get("serialization", {})
+    return serializer.get("schema") if from_pydantic(serializer.get("function")) else None
+
+
+def _unless_masked(value: Any, validate: Callable[[Any], Any]) -> Any:
+    return SecretStr(MASK) if isinstance(value, str) and value == MASK else validate(value)
+
+
+def _keeping_fields(hook: Callable[..., Any]) -> Callable[..., Any]:
+    """Runs a hook for the private state that it sets up. It had its say on the fields when they were made."""
+
+    def run(instance: Any, *info: Any) -> Any:
+        names = instance.__dict__ if isinstance(instance, BaseModel) else instance.__dataclass_fields__
+        fields = copy.deepcopy({name: getattr(instance, name) for name in names if hasattr(instance, name)})
+        with contextlib.suppress(Exception):
+            hook(instance, *info)
+        for name, value in fields.items():
+            object.__setattr__(instance, name, value)
+        return instance
+
+    return run
+
+
+def _without_computed_keys(fields: Node) -> Node:
+    computed = {field.get("alias") or field["property_name"] for field in fields["computed_fields"]}
+
+    def drop(data: Any) -> Any:
+        return {key: data[key] for key in data if key not in computed} if isinstance(data, dict) else data
+
+    return wrapped("function-before", drop, fields)
+
+
+def for_checkpoint(node: Node) -> Node:
+    """The type with nothing masked, excluded or reformatted. Dump it and load it as any other."""
+    if is_secret(node):
+        held = next(inner for inner in nodes(node) if inner["type"] == "json-or-python")["json_schema"][
+            "schema"
+        ]
+        reveal = core_schema.wrap_serializer_function_ser_schema(
+            lambda secret, dump: dump(secret.get_secret_value()), schema=for_dump(for_checkpoint(held))
+        )
+        return {**node, "serialization": reveal}
+    node = map_children(node, for_checkpoint)
+    for key in ("serialization_exclude", "serialization_exclude_if"):
+        node.pop(key, None)
+    if node.get("computed_fields"):
+        node["computed_fields"] = []
+    if has_own_serializer(node):
+        inner = node
+        while inner["type"] in ("default", "nullable") or is_check(inner):
+            inner = inner["schema"]
+        # Under a converter the serializer may be the only way to JSON.
+        if inner["type"] not in _CONVERTERS:
+            del node["serialization"]
+    return node

@@ -1,0 +1,113 @@
+"""Walks pydantic-core schemas, and tells what their nodes are."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+from pydantic import BaseModel
+
+Node: TypeAlias = dict[str, Any]
+
+CLASSES = ("model", "dataclass", "typed-dict")
+FIELD_LISTS = ("model-fields", "dataclass-args", "typed-dict")
+FIELDS = ("model-field", "dataclass-field", "typed-dict-field")
+VALIDATORS = ("function-before", "function-after", "function-wrap")
+
+_CHILD_KEYS = frozenset(
+    """
+    schema items_schema keys_schema values_schema choices steps lax_schema strict_schema json_schema
+    python_schema fields definitions extras_schema arguments_schema computed_fields return_schema
+    """.split()  # noqa: SIM905
+)
+
+
+def map_children(node: Node, rule: Callable[[Node], Node]) -> Node:
+    """A copy of the node, with the rule applied to each child."""
+
+    def visit(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return type(value)(map(visit, value))
+        if not isinstance(value, dict):
+            return value
+        if isinstance(value.get("type"), str):
+            return rule(value)
+        return {key: visit(item) for key, item in value.items()}
+
+    return {key: visit(value) if key in _CHILD_KEYS else value for key, value in node.items()}
+
+
+def nodes(schema: Node) -> Iterator[Node]:
+    pending = [schema]
+
+    def collect(child: Node) -> Node:
+        pending.append(child)
+        return child
+
+    while pending:
+        node = pending.pop()
+        yield node
+        map_children(node, collect)
+
+
+def wrapped(kind: str, function: Callable[..., Any], node: Node) -> Node:
+    """The node inside a validator, which takes over its reference."""
+    reference = {"ref": node.pop("ref")} if "ref" in node else {}
+    return {"type": kind, "function": {"type": "no-info", "function": function}, "schema": node, **reference}
+
+
+def unwrapped(node: Node, inner: Node) -> Node:
+    """`inner` in the place of the node."""
+    return inner | {key: node[key] for key in ("ref", "serialization") if key in node}
+
+
+def from_pydantic(function: Any) -> bool:
+    function = getattr(function, "func", function)
+    return str(getattr(function, "__module__", "")).startswith("pydantic")
+
+
+def is_secret(node: Node) -> bool:
+    function = node.get("serialization", {}).get("function")
+    return from_pydantic(function) and "secret" in function.__name__
+
+
+def is_masked(node: Node) -> bool:
+    """Whether it is a secret, perhaps under bounds or validators."""
+    while node["type"] in ("function-after", "lax-or-strict") and "serialization" not in node:
+        node = node.get("lax_schema") or node["schema"]
+    return is_secret(node)
+
+
+def is_hidden(node: Node) -> bool:
+    """Whether dumps mask it or leave it out."""
+    return is_secret(node) or bool(node.get("serialization_exclude") or node.get("serialization_exclude_if"))
+
+
+def has_own_serializer(node: Node) -> bool:
+    serializer = node.get("serialization")
+    return bool(serializer and (node["type"] in VALIDATORS or not from_pydantic(serializer.get("function"))))
+
+
+def is_check(node: Node) -> bool:
+    """Whether it is a user's validator of a value that has its type already, and not what makes that type."""
+    if node["type"] not in VALIDATORS:
+        return False
+    function = node["function"]["function"]
+    if isinstance(function, type) or from_pydantic(function):
+        return False
+    if "__get_pydantic_core_schema__" in getattr(function, "__qualname__", ""):
+        return False
+    if owner := getattr(function, "__func__", None) and function.__self__:
+        return isinstance(owner, type) and (issubclass(owner, BaseModel) or dataclasses.is_dataclass(owner))
+    return True
+
+
+def validated_class(node: Node) -> type | None:
+    """The class, if this is one of its own model validators."""
+    inner = node
+    while inner["type"] in VALIDATORS:
+        inner = inner["schema"]
+    if inner is node or inner["type"] not in ("model", "dataclass"):
+        return None
+    decorators = getattr(inner["cls"], "__pydantic_decorators__", None)
+    own = [each.func for each in decorators.model_validators.values()] if decorators else []
+    return inner["cls"] if node["function"]["function"] in own else None
