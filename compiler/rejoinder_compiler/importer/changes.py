@@ -36,8 +36,8 @@ def _declarations(source: str) -> Iterator[tuple[str, tuple[str, list[str]]]]:
                 yield f"type {name}", written(node)
             case ast.ClassDef(name, [ast.Name("ImportedModel")]):
                 yield f"model {name}", written(node)
-            case ast.ClassDef(name, bases):
-                head = f"class {name}({', '.join(map(ast.unparse, bases))})"
+            case ast.ClassDef(name, [*_, base]):  # `rejoinder build` puts its own base first.
+                head = f"class {name}({ast.unparse(base)})"
                 yield f"class {name}", (head, [head])
                 for method in node.body:
                     if isinstance(method, ast.AsyncFunctionDef):
