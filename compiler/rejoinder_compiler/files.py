@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 
@@ -17,3 +18,24 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_together(files: Mapping[Path, bytes | None]) -> None:
+    """Write each file, or delete it for `None`. If one fails, those before it are put back."""
+    done: dict[Path, bytes | None] = {}
+    try:
+        for path, data in files.items():
+            before = path.read_bytes() if path.exists() else None
+            _put(path, data)
+            done[path] = before
+    except BaseException:
+        for path, before in reversed(done.items()):
+            _put(path, before)
+        raise
+
+
+def _put(path: Path, data: bytes | None) -> None:
+    if data is None:
+        path.unlink(missing_ok=True)
+    else:
+        write_atomically(path, data)

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Discriminator, Field, GetCoreSchemaHandler, crea
 from pydantic_core import CoreSchema, core_schema
 
 from . import ir
+from .promises import keep_promise
 
 if TYPE_CHECKING:
     from .compiled import CompiledAgent
@@ -73,6 +74,7 @@ class Models:
         made: Model = create_model(
             name, __base__=base, __module__=module, __doc__=doc or None, __cls_kwargs__=_EXACT, **fields
         )
+        made = keep_promise(made)
         if source:
             made.__rejoinder_source__ = source
         return self._made.setdefault(name, made)  # another thread may have made it first
@@ -215,14 +217,6 @@ class Models:
     @cached_property
     def event_union(self) -> Any:
         return tagged_union(self.events, "kind")
-
-    def named(self, name: str) -> Any:
-        """A class or union by the name that it has in stubs and contracts. Raises `KeyError`."""
-        agent = self._ir
-        unions = {f"{agent.name}Outcome": self.outcome_union, f"{agent.name}Event": self.event_union}
-        for tool in agent.tools:
-            self.record(tool)
-        return (self._made | unions | (self.partials.models if self.partials else {}))[name]
 
 
 def _spell_out(model: type[BaseModel]) -> None:

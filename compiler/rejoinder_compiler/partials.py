@@ -15,6 +15,7 @@ from typing_inspection.introspection import is_union_origin
 from typing_inspection.typing_objects import is_typealiastype
 
 from .names import claim, pascal_case, record_fields
+from .promises import keep_promise
 from .values import ValueType
 
 _CONFIG = ConfigDict(
@@ -82,7 +83,8 @@ class Partials:
         return Any if isinstance(hint, str | ForwardRef) else hint
 
     def _model(self, source: type, fields: dict[str, FieldInfo]) -> str:
-        name = claim(f"{self.prefix}Partial{pascal_case(source.__name__)}", {"", *self._names.values()})
+        taken = {f"{self.prefix}PartialOutput", *self._names.values()}
+        name = claim(f"{self.prefix}Partial{pascal_case(source.__name__)}", taken)
         self._names[source] = name
         safe = record_fields(name for name in fields if name.startswith("_") or hasattr(BaseModel, name))
         optional: Any = {
@@ -93,7 +95,9 @@ class Partials:
             for field, info in fields.items()
             if not (info.exclude or info.exclude_if)
         }
-        self.models[name] = create_model(name, __config__=_CONFIG, __module__=self.module, **optional)
+        self.models[name] = keep_promise(
+            create_model(name, __config__=_CONFIG, __module__=self.module, **optional)
+        )
         return name
 
 

@@ -4,6 +4,7 @@ from decimal import Decimal
 from typing import Annotated
 from uuid import UUID
 
+from _agents_types import BillingTypes, SupportTypes
 from pydantic import BaseModel, Field
 from shop import Order, Receipt, Shop
 
@@ -15,7 +16,7 @@ class Verdict(BaseModel):
     reason: str
 
 
-class Billing(BaseAgent[Verdict]):
+class Billing(BillingTypes, BaseAgent[Verdict]):
     """Decides refunds. Give it the order id and what went wrong."""
 
     instructions = "You handle refunds. Refund a damaged item in full, and never refund an order twice."
@@ -37,7 +38,7 @@ class Billing(BaseAgent[Verdict]):
         return receipt
 
 
-class Support(BaseAgent):
+class Support(SupportTypes, BaseAgent):
     """Answers customers' questions about their orders."""
 
     instructions = "You work in a shop's support. Look an order up first, and leave refunds to billing."

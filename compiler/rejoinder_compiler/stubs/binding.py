@@ -1,0 +1,48 @@
+"""Which base class binds each agent, and whether its source says so already."""
+
+import ast
+from collections.abc import Iterable, Mapping
+
+from ..names import claim
+from .discovery import classes_in
+from .naming import MIXIN
+from .sources import Module, Source
+
+
+def choose_mixins(source: Source, agents: Iterable[str]) -> dict[str, str]:
+    """For each qualified name, a name that the source does not use for anything else."""
+    taken: set[str] = set()
+    for node in source.statements:
+        match node:
+            case ast.ClassDef(name) | ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
+                taken.add(name)
+            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
+                taken.add(name)
+            case ast.Import(aliases) | ast.ImportFrom(_, aliases) if node not in source.bindings:
+                taken.update(alias.asname or alias.name for alias in aliases)
+    return {agent: claim(f"{agent.rpartition('.')[2]}Types", taken) for agent in agents}
+
+
+def bound_mixins(source: Source) -> set[str]:
+    return {alias.name for node in source.bindings for alias in node.names if MIXIN.fullmatch(alias.name)}
+
+
+def bind(module: Module, mixins: Mapping[str, str]) -> bytes:
+    """The source with these mixins, and no others, imported and inherited."""
+    source, bound = module.source, bound_mixins(module.source)
+    spellings = {
+        "." * node.level + (node.module or "")
+        for node in source.bindings
+        if any(alias.name in bound for alias in node.names)
+    }
+    is_bound = bound == {*mixins.values()} and spellings <= {module.types_import}
+    assert isinstance(source.parsed, ast.Module)
+    for name, node in classes_in(source.parsed.body):
+        wanted = [(0, mixins[name])] if name in mixins else []
+        bases = enumerate(getattr(base, "id", None) for base in node.bases)
+        is_bound = is_bound and [pair for pair in bases if pair[1] in bound] == wanted
+    if is_bound:
+        return source.data
+    from .rewriting import rewrite  # libcst takes longer to import than a build takes
+
+    return rewrite(module, mixins, bound)

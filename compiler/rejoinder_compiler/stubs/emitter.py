@@ -1,0 +1,357 @@
+"""The stub and the run-time module for the agents of one source file."""
+
+import ast
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, get_origin
+
+from rejoinder_templates import render
+
+from .. import ir
+from ..compiled import CompiledAgent
+from ..diagnostics import DeclarationError, Diagnostic, Location
+from ..importer.layout import docstring, statement
+from .catalogue import STATUSES, catalogue
+from .imports import WIDTH, Imports
+from .naming import MARK
+from .printing import Printer, Unimportable, address, subscript, union
+
+_MEMBERS = """
+    Response Paused Failed Cancelled run run_sync resume resume_sync stream stream_resume restore
+    status agent tool_responses agent_responses unfinished_agents final_output pending calls
+    tool tool_ref output waiting_for resolve link call_id outcome call
+"""
+
+
+@dataclass(slots=True)
+class _Class:
+    name: str
+    bases: list[ast.expr]
+    description: str = ""
+    members: list[str] = field(default_factory=list)
+
+    @property
+    def header(self) -> str:
+        return statement(ast.Call(ast.Name(self.name), self.bases, []), 0, "class ", ":")
+
+    @property
+    def docstring(self) -> str:
+        return docstring(self.description, 1) if self.description.strip() else ""
+
+    def add(self, name: str, annotation: ast.expr, description: str | None = None) -> None:
+        self.members.append(statement(annotation, 1, f"{name}: "))
+        if description and description.strip():
+            self.members.append(docstring(description, 1))
+
+    def define(self, opening: str, parameters: list[str], result: ast.expr, doc: str | None = None) -> None:
+        start, end = f"{opening}({', '.join(parameters)}) -> ", ":" if doc else ": ..."
+        text = statement(result, 1, start, end)
+        if len(text) > WIDTH:
+            lines = [f"    {opening}(", *(f"        {each}," for each in parameters)]
+            text = "\n".join([*lines, statement(result, 1, ") -> ", end)])
+        self.members += [text, docstring(doc, 2)] if doc else [text]
+
+
+def emit(
+    mixins: Mapping[CompiledAgent, str], package: str, stub_of: Callable[[CompiledAgent], str | None]
+) -> tuple[str, str]:
+    """The module and the stub. Raises `DeclarationError`.
+
+    Args:
+        mixins: Each agent of the source file, and the name of the base class that binds it.
+        package: The package that the files go into, or "".
+        stub_of: The generated module that declares a linked agent's types. One that has none is a guest,
+            and is declared here.
+    """
+    linked = {each: None for agent in mixins for each in agent.tree if each not in mixins}
+    elsewhere = {agent: module for agent in linked if (module := stub_of(agent))}
+    guests = [agent for agent in linked if agent not in elsewhere]
+    stub = _Stub(mixins, guests, elsewhere, package).render()
+    module = render(
+        "types_module.py.j2",
+        mark=MARK,
+        mixins=mixins.values(),
+        agents=statement(_listed(agent.cls.__qualname__ for agent in mixins), 0, "_AGENTS = "),
+        guests=guests and statement(_listed(_addresses(guests)), 0, "_LINKED = "),
+    )
+    return module, stub
+
+
+def _listed(texts: Iterable[str]) -> ast.expr:
+    return ast.List([ast.Constant(text) for text in texts])
+
+
+def _addresses(agents: Iterable[CompiledAgent]) -> list[str]:
+    classes = (agent.cls for agent in agents)
+    return [f"{cls.__module__}:{cls.__qualname__}" for cls in classes if "<" not in cls.__qualname__]
+
+
+class _Stub:
+    def __init__(
+        self,
+        mixins: Mapping[CompiledAgent, str],
+        guests: list[CompiledAgent],
+        elsewhere: Mapping[CompiledAgent, str],
+        package: str,
+    ) -> None:
+        self.mixins = mixins
+        self.agents = [*guests, *mixins]
+        self.elsewhere = elsewhere
+        self.problems: dict[Diagnostic, None] = {}
+        self.imports = Imports(package, [*_MEMBERS.split(), *self._declared_names()])
+        self.partial_names: dict[Any, str] = {
+            model: name for agent in self.agents for name, model in _partial_models(agent).items()
+        }
+
+    def _declared_names(self) -> Iterator[str]:
+        owners: dict[str, CompiledAgent] = {}
+        for agent in self.agents:
+            for name in (*catalogue(agent), *([self.mixins[agent]] if agent in self.mixins else [])):
+                if (owner := owners.setdefault(name, agent)) is not agent:
+                    message = f"`{owner.ir.name}` and `{agent.ir.name}` both need a type called `{name}`"
+                    fix = "rename one of the agents, or the tool or link that the name comes from"
+                    self.problems[Diagnostic("type-name-clash", agent.ir.location, message, fix)] = None
+                    break
+                yield name
+            yield f"_{agent.ir.name}Run"
+            yield from (parameter.field for tool in agent.ir.tools for parameter in tool.parameters)
+            yield from (name for model in _partial_models(agent).values() for name in model.model_fields)
+
+    def render(self) -> str:
+        classes = [each for agent in self.agents for each in self._classes(agent)]
+        aliases = [each for agent in self.agents for each in self._aliases(agent)]
+        classes += [self._mixin(agent, name) for agent, name in self.mixins.items()]
+        if self.problems:
+            raise DeclarationError(self.problems)
+        imports = self.imports.sections()
+        return render("types_stub.pyi.j2", mark=MARK, imports=imports, classes=classes, aliases=aliases)
+
+    def _type(self, agent: CompiledAgent, hint: Any, what: str, location: Location) -> ast.expr:
+        modules = [sys.modules.get(owner.__module__) for owner in agent.cls.__mro__]
+        try:
+            return Printer(self.imports, map(vars, filter(None, modules)), self.partial_names).print(hint)
+        except Unimportable as error:
+            message = f"the type of {what} uses `{error}`, which a stub cannot import"
+            fix = "define it at the top level of a module, under its own name"
+            self.problems[Diagnostic("unimportable-type", location, message, fix)] = None
+            return ast.Name("...")
+
+    def _output(self, agent: CompiledAgent) -> ast.expr:
+        what = f"the output of `{agent.ir.name}`"
+        return self._type(agent, agent.ir.output.annotation, what, agent.ir.location)
+
+    def _base(self, cls: type, *arguments: ast.expr) -> ast.expr:
+        name = self.imports.name(_public_module(cls), cls.__name__)
+        return subscript(name, *arguments) if arguments else ast.Name(name)
+
+    def _named(self, module: str, name: str) -> ast.expr:
+        return ast.Name(self.imports.name(module, name))
+
+    def _of(self, agent: CompiledAgent, name: str) -> ast.expr:
+        """One of an agent's generated classes."""
+        return self._named(self.elsewhere[agent], name) if agent in self.elsewhere else ast.Name(name)
+
+    def _literal(self, *values: str) -> ast.expr:
+        return subscript(self.imports.name("typing", "Literal"), *map(ast.Constant, values))
+
+    def _list(self, members: list[ast.expr]) -> ast.expr:
+        if not members:
+            return self._named("rejoinder.generated", "NoItems")
+        return subscript(self.imports.name("collections.abc", "Sequence"), union(members))
+
+    def _in_tree(self, agent: CompiledAgent, suffix: str) -> list[ast.expr]:
+        return [
+            self._of(owner, tool.stem + suffix)
+            for owner in agent.tree
+            for tool in owner.ir.public_tools
+            if tool.can_pause or suffix != "Pending"
+        ]
+
+    def _classes(self, agent: CompiledAgent) -> Iterator[_Class]:
+        for tool in agent.ir.tools:
+            yield from self._calls(agent, tool)
+        yield from self._outcomes(agent)
+        for link in agent.ir.links:
+            yield from self._links(agent, link)
+        yield from self._events(agent)
+
+    def _calls(self, agent: CompiledAgent, tool: ir.Tool) -> Iterator[_Class]:
+        label, bases = f"`{agent.ir.name}.{tool.method}`", agent.bases
+        shared = _Class("", [])
+        shared.add("tool", self._literal(tool.name))
+        shared.add("tool_ref", self._literal(tool.ref))
+        for each in tool.parameters:
+            what = f"parameter `{each.name}` of {label}"
+            shared.add(
+                each.field, self._type(agent, each.type.annotation, what, tool.location), each.description
+            )
+
+        def call(suffix: str, base: ast.expr) -> _Class:
+            return _Class(tool.stem + suffix, [base], tool.description, [*shared.members])
+
+        result = self._type(agent, tool.returns.annotation, f"the result of {label}", tool.location)
+        record = call("Call", self._base(bases.record, result))
+        record.add("output", result, "What the tool returned.")
+        yield record
+        if not tool.private:
+            yield call("Request", self._base(bases.request))
+        if tool.can_pause:
+            pending = call("Pending", self._base(bases.pending))
+            waits = ["approval"] * bool(tool.needs_approval) + ["result"] * tool.external
+            pending.add("waiting_for", self._literal(*waits))
+            value = result if tool.external else self._named("typing", "Never")
+            doc = "Supply the tool's result." if tool.external else "Only an external tool takes a result."
+            decision = self._named("rejoinder", "Decision")
+            pending.define("def resolve", ["self", _parameter("value", value)], decision, doc)
+            yield pending
+
+    def _outcomes(self, agent: CompiledAgent) -> Iterator[_Class]:
+        name, output, links = agent.ir.name, self._output(agent), agent.ir.links
+        run = _Class(f"_{name}Run", [subscript(self.imports.name("rejoinder", "AgentOutcome"), output)])
+        run.add("agent", self._literal(name))
+        records = self._list([ast.Name(f"{tool.stem}Call") for tool in agent.ir.public_tools])
+        run.add("tool_responses", records, "Calls that succeeded, in call order.")
+        linked = self._list([ast.Name(f"{link.stem}Link") for link in links])
+        run.add("agent_responses", linked, "Linked runs that completed, in call order.")
+        unfinished = self._list([ast.Name(f"{link.stem}Unfinished") for link in links])
+        run.add("unfinished_agents", unfinished, "Linked runs that did not complete.")
+        self._define_calls(agent, run)
+        yield run
+        for suffix, status in STATUSES.items():
+            base = self._base(getattr(agent.bases, suffix.lower()), output)
+            outcome = _Class(name + suffix, [ast.Name(run.name), base], f"A {status} run of {name}.")
+            outcome.add("status", self._literal(status))
+            if status == "completed":
+                outcome.add("final_output", output, "The agent's answer.")
+            elif status == "paused":
+                pending = self._list(self._in_tree(agent, "Pending"))
+                outcome.add("pending", pending, "Every waiting call, at any depth of links.")
+            yield outcome
+
+    def _define_calls(self, agent: CompiledAgent, run: _Class) -> None:
+        """There is no overload for any `str`, so that a misspelt name is an error."""
+        overloads = [(self._literal(tool.name), ast.Name(f"{tool.stem}Call")) for tool in agent.ir.tools]
+        result = self._named("rejoinder.generated", "Result")
+        for returned in (subscript(self.imports.name("collections.abc", "Awaitable"), result), result):
+            method = subscript(self.imports.name("collections.abc", "Callable"), ast.Name("..."), returned)
+            overloads.append((method, self._base(agent.bases.record, result)))
+        for tool, record in overloads:
+            run.members.append(f"    @{self.imports.name('typing', 'overload')}")
+            run.define("def calls", ["self", _parameter("tool", tool)], self._list([record]))
+
+    def _links(self, agent: CompiledAgent, link: ir.Link) -> Iterator[_Class]:
+        target = agent.target(link)
+        response, *others = (self._of(target, target.ir.name + suffix) for suffix in STATUSES)
+        linked = _Class(f"{link.stem}Link", [response], agent.describe(link))
+        linked.add("link", self._literal(link.name))
+        linked.add("call_id", self._named("builtins", "str"))
+        yield linked
+        unfinished = _Class(f"{link.stem}Unfinished", [self._base(agent.bases.unfinished)])
+        unfinished.add("link", self._literal(link.name))
+        unfinished.add("outcome", union(others))
+        yield unfinished
+
+    def _events(self, agent: CompiledAgent) -> Iterator[_Class]:
+        name, bases = agent.ir.name, agent.bases
+        for base, suffix in ((bases.tool_call_start, "Request"), (bases.tool_call_end, "Call")):
+            if calls := self._in_tree(agent, suffix):
+                yield self._event(name, base, "call", union(calls))
+        if not (partials := agent.models.partials):
+            return
+        what, location = f"the output of `{name}`", agent.ir.location
+        for model_name, model in partials.models.items():
+            partial = _Class(model_name, [self._named("pydantic", "BaseModel")], "An answer so far.")
+            for key, info in model.model_fields.items():
+                if key.isidentifier():  # a TypedDict's key need not be
+                    partial.add(key, self._type(agent, info.annotation, what, location), info.description)
+            yield partial
+        output = self._type(agent, partials.annotation, what, location)
+        yield self._event(name, bases.partial_output, "output", output)
+
+    def _event(self, agent: str, base: type, key: str, payload: ast.expr) -> _Class:
+        event = _Class(agent + base.__name__, [self._base(base, payload)], inspect.getdoc(base) or "")
+        event.add(key, payload)
+        return event
+
+    def _unions(self, agent: CompiledAgent) -> tuple[ast.expr, ast.expr]:
+        """Its outcomes and its events."""
+        name, bases = agent.ir.name, agent.bases
+        own = (
+            name + each.__name__
+            for each in (bases.tool_call_start, bases.tool_call_end, bases.partial_output)
+        )
+        events = [*map(self._base, bases.common_events), *(ast.Name(n) for n in own if n in catalogue(agent))]
+        return union(ast.Name(name + suffix) for suffix in STATUSES), union(events)
+
+    def _aliases(self, agent: CompiledAgent) -> Iterator[str]:
+        for suffix, members in zip(("Outcome", "Event"), self._unions(agent), strict=True):
+            yield statement(
+                members, 0, f"{agent.ir.name}{suffix}: {self.imports.name('typing', 'TypeAlias')} = "
+            )
+
+    def _mixin(self, agent: CompiledAgent, mixin: str) -> _Class:
+        name, location = agent.ir.name, agent.ir.location
+        # Inheriting the agent's own bases leaves checkers no two bases to compare in the user's file.
+        bases = [self._type(agent, base, f"a base of `{name}`", location) for base in _agent_bases(agent)]
+        types = _Class(mixin, bases)
+        for suffix in STATUSES:
+            types.members.append(f"    {suffix}: {self.imports.name('typing', 'TypeAlias')} = {name}{suffix}")
+        outcome, event = ast.Name(f"{name}Outcome"), ast.Name(f"{name}Event")
+        stream = subscript(self.imports.name("rejoinder", "RunStream"), event, outcome)
+        anything = self._named("typing", "Any")
+        takes = self._type(agent, agent.ir.input.annotation, f"the input of `{name}`", location)
+        input = _parameter("input", subscript(self.imports.name("rejoinder.agent", "RunInput"), takes))
+        earlier = subscript(self.imports.name("rejoinder", "AgentOutcome"), anything)
+        previous = f"{_parameter('previous', earlier)} | None = None"
+        start = ["self", input, previous]
+        resume = [
+            "self",
+            _parameter("paused", self._base(agent.bases.paused, anything)),
+            _parameter("decisions", self._named("rejoinder.agent", "Decisions")),
+        ]
+        text = union(self._named("builtins", each) for each in ("str", "bytes"))
+        for opening, parameters, result in (
+            ("async def __call__", ["self", input, "*", previous], ast.Name(f"{name}Response")),
+            ("async def run", start, outcome),
+            ("def run_sync", start, outcome),
+            ("async def resume", resume, outcome),
+            ("def resume_sync", resume, outcome),
+            ("def stream", start, stream),
+            ("def stream_resume", resume, stream),
+            ("def restore", ["cls", _parameter("checkpoint", text)], outcome),
+        ):
+            if parameters[0] == "cls":
+                types.members.append(f"    @{self.imports.name('builtins', 'classmethod')}")
+            types.define(opening, parameters, result)
+        return types
+
+
+def _parameter(name: str, annotation: ast.expr) -> str:
+    return statement(annotation, 2, f"{name}: ").lstrip()
+
+
+def _partial_models(agent: CompiledAgent) -> Mapping[str, Any]:
+    return agent.models.partials.models if agent.models.partials else {}
+
+
+def _public_module(cls: type) -> str:
+    package = cls.__module__.partition(".")[0]
+    return package if getattr(sys.modules[package], cls.__name__, None) is cls else cls.__module__
+
+
+def _agent_bases(agent: CompiledAgent) -> list[Any]:
+    """The bases that are agents, as written. One that a function made gives way to its own bases."""
+
+    def importable(cls: type) -> Iterator[Any]:
+        for base in vars(cls).get("__orig_bases__", cls.__bases__):
+            origin = get_origin(base) or base
+            if isinstance(origin, type) and issubclass(origin, agent.bases.agent):
+                try:
+                    address(origin)
+                    yield base
+                except Unimportable:
+                    yield from importable(origin)
+
+    return list(dict.fromkeys(importable(agent.cls)))

@@ -1,0 +1,173 @@
+"""Imports agent modules for `rejoinder build`, whatever state their generated files are in."""
+
+import ast
+import contextlib
+import importlib
+import io
+import sys
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import spec_from_file_location
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any, NoReturn
+from unittest import mock
+
+from rejoinder_compiler.diagnostics import DeclarationError, Diagnostic, Location
+from rejoinder_compiler.stubs.binding import bound_mixins
+from rejoinder_compiler.stubs.discovery import classes_in
+from rejoinder_compiler.stubs.naming import MIXIN, is_generated, source_of
+from rejoinder_compiler.stubs.printing import is_module_name
+from rejoinder_compiler.stubs.sources import Module, Source
+
+from .. import agent
+from ..generated import live_type
+
+
+class _RunRefused(BaseException):
+    """A script runs an agent at its top level. A build must call no model and no tool."""
+
+
+def _refuse(*args: Any, **kwargs: Any) -> NoReturn:
+    raise _RunRefused
+
+
+class _SourceLoader(SourceFileLoader):
+    def __init__(self, name: str, source: Source) -> None:
+        super().__init__(name, str(source.file))
+        self.source = source
+
+    def get_code(self, fullname: str) -> CodeType:
+        # Cached bytecode misses an edit of the same size in the same second.
+        return compile(self.source.data, self.path, "exec", dont_inherit=True)
+
+    def exec_module(self, module: ModuleType) -> None:
+        try:
+            super().exec_module(module)
+        except _RunRefused as error:
+            line = next(
+                n for frame, n in traceback.walk_tb(error.__traceback__) if frame.f_globals is vars(module)
+            )
+            if any(isinstance(node, ast.ClassDef) and node.lineno > line for node in self.source.statements):
+                message = "importing this module runs an agent, before all its classes are defined"
+                fix = 'move the run under `if __name__ == "__main__":`'
+                raise DeclarationError(
+                    [Diagnostic("runs-on-import", Location(self.path, line), message, fix)]
+                ) from None
+
+
+class _StandIn(SourceFileLoader):
+    """In place of a generated module, which may be stale, deleted or half merged."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        source = Source(source_of(Path(self.path)) or Path())
+        vars(module).update(
+            {name: type(name, (), {"__module__": module.__name__}) for name in bound_mixins(source)}
+        )
+        vars(module)["__getattr__"] = partial(_stand_in, module, source)
+
+
+def _stand_in(module: ModuleType, source: Source, name: str) -> Any:
+    classes = [qualname for qualname, node in classes_in(source.statements) if node.bases]
+    try:
+        return live_type(vars(module), name, list(dict.fromkeys(classes)), _linked_agents(source, name))
+    except AttributeError:
+        if not MIXIN.fullmatch(name):
+            raise
+        return type(name, (), {})
+
+
+def _linked_agents(source: Source, name: str) -> list[str]:
+    """Agents that are loaded and come from other files: the stub may be declaring their types too."""
+    classes: list[type] = [agent.BaseAgent]
+    for cls in classes:
+        classes += cls.__subclasses__()
+    return [
+        f"{cls.__module__}:{cls.__qualname__}"
+        for cls in classes[1:]
+        if name.startswith(cls.__name__)
+        and getattr(sys.modules.get(cls.__module__), "__file__", str(source.file)) != str(source.file)
+    ]
+
+
+class _Finder:
+    def __init__(self, modules: Iterable[Module]) -> None:
+        self.sources = {module.source.file: module.source for module in modules}
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
+        last = name.rpartition(".")[2]
+        if source_of(Path(f"{last}.py")):
+            for folder in sys.path if path is None else path:
+                file = Path(folder, f"{last}.py").resolve()
+                source = source_of(file)
+                if source and source.is_file() and (source in self.sources or not file.exists()):
+                    return spec_from_file_location(name, file, loader=_StandIn(name, str(file)))
+                if is_generated(file):
+                    return None
+        if any(last in (file.stem, file.parent.name) for file in self.sources):
+            spec = PathFinder.find_spec(name, path)
+            if spec and spec.origin and (found := self.sources.get(Path(spec.origin).resolve())):
+                spec.loader, spec.origin = _SourceLoader(name, found), str(found.file)
+                return spec
+        return None
+
+
+@contextlib.contextmanager
+def importing(modules: Iterable[Module], folders: Sequence[Path]) -> Iterator[None]:
+    """Afterwards the folders' modules are forgotten: two folders may each have an `agents.py`."""
+    known = set(sys.modules)
+    with (
+        mock.patch.object(sys, "path", [*map(str, folders), *sys.path]),
+        mock.patch.object(sys, "meta_path", [_Finder(modules), *sys.meta_path]),
+        mock.patch.object(sys, "dont_write_bytecode", True),
+        mock.patch.object(sys, "argv", sys.argv[:1]),
+        mock.patch.object(sys, "stdin", io.StringIO()),
+        mock.patch.object(agent, "Run", _refuse),
+        contextlib.redirect_stdout(sys.stderr),
+    ):
+        importlib.invalidate_caches()
+        try:
+            yield
+        finally:
+            own = {entry.name.removesuffix(".py") for folder in folders for entry in folder.iterdir()}
+            for name in sys.modules.keys() - known:
+                if name.partition(".")[0] in own or isinstance(
+                    getattr(sys.modules[name], "__loader__", None), _StandIn
+                ):
+                    del sys.modules[name]
+
+
+def load(module: Module) -> ModuleType:
+    """Raises `DeclarationError` for whatever goes wrong."""
+    file = module.source.file
+    if not is_module_name(module.name):
+        problem = f"a stub cannot import `{module.name}`", "rename it with letters, digits and underscores"
+        raise DeclarationError([Diagnostic("unimportable-module", Location(str(file), 1), *problem)])
+    try:
+        if isinstance(module.source.parsed, Exception):
+            raise module.source.parsed
+        live = importlib.import_module(module.name)
+    except DeclarationError:
+        raise
+    except (Exception, SystemExit, _RunRefused) as error:
+        raise DeclarationError([_failure(error, file)]) from None
+    if Path(getattr(live, "__file__", None) or "").resolve() != file:
+        problem = f"`import {module.name}` gives another module", "rename this file, or set `import-roots`"
+        raise DeclarationError([Diagnostic("shadowed-module", Location(str(file), 1), *problem)])
+    return live
+
+
+def _failure(error: BaseException, file: Path) -> Diagnostic:
+    """The cause and the last line of the user's own code, in place of a traceback."""
+    if isinstance(error, SyntaxError):
+        place = Location(error.filename or str(file), error.lineno or 1)
+        return Diagnostic("syntax-error", place, error.msg, "correct it and build again")
+    libraries = (sys.prefix, sys.base_prefix, str(Path(agent.__file__).parent), "<")
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [each for each in frames if each.filename == str(file) or not each.filename.startswith(libraries)]
+    place = Location(own[-1].filename, own[-1].lineno or 1) if own else Location(str(file), 1)
+    cause = "it runs an agent" if isinstance(error, _RunRefused) else f"{type(error).__name__}: {error}"
+    fix = "a build imports each module that defines agents; make it importable, or list it under `exclude`"
+    return Diagnostic("import-failed", place, cause, fix)

@@ -1,0 +1,72 @@
+"""`rejoinder show`: draws an agent's tools, links and types."""
+
+import argparse
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+from rich.tree import Tree
+
+from rejoinder_compiler import ir
+from rejoinder_compiler.compiled import CompiledAgent, compiled
+from rejoinder_compiler.stubs.printing import readable
+
+from ..display import printable
+from . import target
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("target", metavar="TARGET", help=target.HELP)
+    parser.add_argument("--provider", metavar="NAME", help="show the schemas that this provider is sent")
+
+
+def run(args: argparse.Namespace) -> int:
+    agent = compiled(target.load_class(args.target))
+    if args.provider:
+        from .show_provider import show_for_provider
+
+        return show_for_provider(agent.offer(), args.provider)
+    Console().print(_agent(agent, "", set()))
+    return 0
+
+
+def _label(name: str, colour: str, types: str, notes: list[str], description: str) -> Text:
+    label = Text.assemble((printable(name), colour), printable(types))
+    label.append(f"  [{', '.join(notes)}]" if notes else "", "yellow")
+    summary = " ".join(description.partition("\n\n")[0].split())
+    label.append(f"  {printable(summary)}" if summary else "", "dim")
+    # A terminal may have no way to write some letters.
+    encoding = Console().encoding
+    label.plain = label.plain.encode(encoding, "replace").decode(encoding)
+    return label
+
+
+def _agent(agent: CompiledAgent, link: str, drawn: set[CompiledAgent], optional: bool = False) -> Tree:
+    declared = agent.ir
+    types = f"({readable(declared.input.annotation)}) -> {readable(declared.output.annotation)}"
+    notes = ["optional"] * optional + ["see above"] * (agent in drawn)
+    tree = Tree(_label(link + declared.name, "bold", types, notes, declared.description))
+    if agent not in drawn:
+        drawn.add(agent)
+        tree.children += map(_tool, declared.tools)
+        tree.children += (
+            _agent(agent.target(each), f"{each.name}: ", drawn, each.optional) for each in declared.links
+        )
+    return tree
+
+
+def _tool(tool: ir.Tool) -> Tree:
+    approval = "may need approval" if callable(tool.needs_approval) else "needs approval"
+    flags: dict[str, Any] = {
+        approval: tool.needs_approval,
+        "external": tool.external,
+        "private": tool.private,
+    }
+    notes = [note for note, is_set in flags.items() if is_set]
+    tree = Tree(
+        _label(tool.name, "cyan", f" -> {readable(tool.returns.annotation)}", notes, tool.description)
+    )
+    for each in tool.parameters:
+        notes = ["optional"] * (not each.required) + [f"sent as {each.alias}"] * (each.alias != each.field)
+        tree.add(_label(each.field, "", f": {readable(each.type.annotation)}", notes, each.description))
+    return tree
