@@ -1,5 +1,6 @@
 """Everything that is derived from one agent class, each part built on first use."""
 
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -34,6 +35,13 @@ def compile_class(cls: type[Any], bases: Bases, site: Site) -> None:
     cls.__rejoinder__ = agent = CompiledAgent(cls, bases, site)
     if read := read_agent(cls, bases, last_chance=False):
         agent.ir = read
+
+
+def _make_room_for_schemas(longest_chain: int) -> None:
+    """pydantic recurses through a chain of links, by about 100 frames each, also when FastAPI calls it."""
+    needed = min(100 * longest_chain + 300, 10_000)
+    if needed > sys.getrecursionlimit():
+        sys.setrecursionlimit(needed)
 
 
 class CompiledAgent:
@@ -79,6 +87,7 @@ class CompiledAgent:
                         "rename one, or link a subclass of it: tags and schema names come from the class name"
                     )
                     raise DeclarationError([Diagnostic("duplicate-agent", link.location, message, fix)])
+        _make_room_for_schemas(sum(bool(agent.ir.links) for agent in agents))
         return tuple(agents)
 
     @cached_property

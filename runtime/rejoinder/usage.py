@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, PlainSerializer
@@ -31,18 +31,32 @@ class Spend:
         tokens = self.tokens
         if tokens.cost_usd is not None or self.model is None or self.total_tokens is None:
             return tokens.cost_usd
+        if not _is_listed(self.model, self.provider):
+            return None
         import genai_prices
 
         usage = genai_prices.Usage(
             input_tokens=tokens.input_tokens,
             output_tokens=tokens.output_tokens,
-            cache_read_tokens=tokens.cached_tokens,
-            cache_write_tokens=tokens.cache_write_tokens,
+            cache_read_tokens=tokens.cached_tokens or 0,  # a missing count is inferred, slowly
+            cache_write_tokens=tokens.cache_write_tokens or 0,
         )
         try:
             return float(genai_prices.calc_price(usage, self.model, provider_id=self.provider).total_price)
-        except (LookupError, ValueError):
+        except ValueError:  # counts that contradict each other
             return None
+
+
+@lru_cache(maxsize=256)
+def _is_listed(model: str, provider: str | None) -> bool:
+    """A search that finds nothing is the slowest, and a local model's would be repeated for every call."""
+    import genai_prices
+
+    try:
+        genai_prices.calc_price(genai_prices.Usage(input_tokens=1), model, provider_id=provider)
+    except (LookupError, ValueError):
+        return False
+    return True
 
 
 class _Bill:

@@ -163,3 +163,14 @@ def test_a_link_behind_an_alias():
         node: Final[TypeAliasType("MaybeNode", Node | None)]
 
     assert (list(offered(Front, node=Node())), list(offered(Front))) == (["node"], [])
+
+
+def test_a_long_chain_of_distinct_classes():
+    agent = type("Level", (BaseAgent,), {})(model=ScriptedModel(["done"]))
+    for level in range(40):
+        cls = type(f"Level{level}", (BaseAgent,), {"__annotations__": {"below": type(agent)}})
+        agent = cls(model=calling(call("below", prompt="go")), below=agent, max_link_depth=40)
+    response = agent.run_sync("go")
+    assert cls.Response.model_validate_json(response.model_dump_json()).usage.model_calls == 81
+    assert "Level0BelowLink" in cls.Response.model_json_schema()["$defs"]
+    assert cls.restore(response.checkpoint()) == response

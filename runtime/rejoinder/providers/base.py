@@ -1,8 +1,9 @@
 """What every provider shares. A subclass is a codec: it shapes requests and reads replies, with no I/O."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import astuple, replace
+from functools import cache
 from typing import Any, ClassVar
 
 from rejoinder_compiler.lowering import Lowered, LoweredOffer
@@ -126,10 +127,15 @@ async def _ask(
     answer_only: bool = False,
     aside: Sequence[Message] = (),
 ) -> AssistantMessage:
+    return await _send()(conversation, conversation.body(request.messages, answer_only, aside), on_delta)
+
+
+@cache
+def _send() -> Callable[[Conversation, bytes, OnDelta | None], Awaitable[AssistantMessage]]:
     # aiohttp is slow to import, and compiling an agent that names a model does not need it.
     from .transport import send
 
-    return await send(conversation, conversation.body(request.messages, answer_only, aside), on_delta)
+    return send
 
 
 async def _ask_apart(

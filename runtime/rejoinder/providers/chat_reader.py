@@ -151,7 +151,8 @@ class ChatReader(Reader):
     def _reply(self) -> Reply:
         if self._finish_reason in _BROKEN_OFF:
             raise Fault("provider_error", f"finish_reason: {self._finish_reason}")
-        self._read({}, last=True)
+        if self._tags:
+            self._read({}, last=True)
         text, thinking = "".join(self._text), "".join(self._thinking)
         extra = self._extra
         if self._reasoning_key == "content":
