@@ -1,0 +1,135 @@
+"""The developer's dependencies: which agent runs, whose run it is, and who may decide."""
+
+import inspect
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from types import SimpleNamespace
+from typing import Annotated, Any, TypeAlias, get_args, get_origin, get_type_hints
+
+from fastapi import Depends, HTTPException, Request, Response, params
+from fastapi.routing import APIRoute
+
+from ..agent import BaseAgent
+from ..store import RunNotFound, StoredRun
+from .route import ASKING_APPROVER, REFUSED, is_handled
+
+Dependency: TypeAlias = Callable[..., Any] | params.Depends
+
+log = logging.getLogger("rejoinder")
+
+
+def depends(dependency: Dependency) -> Any:
+    return dependency if isinstance(dependency, params.Depends) else Depends(dependency)
+
+
+def constant(value: Any) -> Any:
+    async def give() -> Any:
+        return value
+
+    return Depends(give)
+
+
+def class_given_by(dependency: Dependency) -> type[BaseAgent[Any, Any]]:
+    """The routes' schemas are needed before any request, so the class is read from the annotation."""
+    function: Any = dependency.dependency if isinstance(dependency, params.Depends) else dependency
+    if isinstance(function, type):
+        raise TypeError(f"pass an instance, `{function.__name__}(...)`, or a function that returns one")
+    while isinstance(function, partial):
+        function = function.func
+    function = inspect.unwrap(function)
+    function = function if inspect.isroutine(function) else type(function).__call__
+    function = getattr(function, "__func__", function)
+    hint = None
+    if inspect.isfunction(function):
+        # Only the return type is resolved: a parameter's may be visible to a type checker alone.
+        returns = SimpleNamespace(__annotations__={"return": function.__annotations__.get("return")})
+        hint = get_type_hints(returns, function.__globals__, inspect.getclosurevars(function).nonlocals)
+        hint = hint["return"]
+    if get_origin(hint) and get_origin(hint).__module__ == "collections.abc":  # a dependency that yields
+        hint = get_args(hint)[0]
+    if isinstance(hint, type) and BaseAgent in hint.__mro__[1:]:
+        return hint
+    raise TypeError(
+        "`agent` must be an agent, or a dependency that names the agent's class as its return type: "
+        "`def get_agent() -> Support`"
+    )
+
+
+def _admission(approver: Dependency | None) -> Any:
+    """A dependency that raises unless the approver admits the caller."""
+
+    async def nobody() -> None:
+        raise HTTPException(403, "This server has no approver, so nobody can resume a run over HTTP.")
+
+    if approver is None:
+        return Depends(nobody)
+
+    async def ask(request: Request) -> None:
+        request.scope[ASKING_APPROVER] = True
+
+    async def admit(
+        request: Request, _: Annotated[None, Depends(ask)], is_admitted: Annotated[Any, depends(approver)]
+    ) -> None:
+        del request.scope[ASKING_APPROVER]
+        if inspect.isawaitable(is_admitted):  # which is true, whatever it would answer
+            raise TypeError("the approver returned something that must be awaited: make it an `async def`")
+        if not is_admitted:
+            raise HTTPException(403, REFUSED)
+
+    return Depends(admit)
+
+
+class _OnDemand:
+    """Solves a dependency inside an endpoint. Declared on the route, its refusal would end the request."""
+
+    def __init__(self, dependency: Any) -> None:
+        async def solve(request: Request, value: Annotated[Any, dependency]) -> Response:
+            request.scope["rejoinder.solved"] = value
+            return Response()
+
+        self._solve = solve
+        self._handlers: dict[tuple[Any, str], Callable[[Request], Any]] = {}
+
+    async def __call__(self, request: Request) -> Any:
+        # The path tells FastAPI which parameters come from it, and the app has the overrides.
+        key = app, path = request.app, "".join(f"/{{{name}}}" for name in request.path_params) or "/"
+        if key not in self._handlers:
+            route = APIRoute(path, self._solve, dependency_overrides_provider=app)
+            self._handlers[key] = route.get_route_handler()
+        await self._handlers[key](request)
+        return request.scope.pop("rejoinder.solved")
+
+
+class Access:
+    def __init__(self, owner: Dependency | None, approver: Dependency | None) -> None:
+        self.owner = constant(None) if owner is None else depends(owner)
+        self.admission = _admission(approver)
+        self.identify = _OnDemand(self.owner)
+        self.admit = _OnDemand(self.admission)
+
+    async def readable(self, request: Request, read: Callable[[], Awaitable[StoredRun]]) -> StoredRun:
+        """The run, for its owner, or for an approver while it is paused."""
+        refusal: Exception | None = None
+        try:
+            owner = await self.identify(request)
+        except Exception as error:  # a manager need not be a customer
+            refusal = error
+        with suppress(RunNotFound):
+            run = await read()
+            if not refusal and run.belongs_to(owner):
+                return run
+            if run.status == "paused" and await self._admits(request):
+                return run
+        raise refusal or RunNotFound
+
+    async def _admits(self, request: Request) -> bool:
+        try:
+            await self.admit(request)
+        except Exception as error:
+            request.scope.pop(ASKING_APPROVER, None)
+            if not is_handled(error, request):
+                log.warning("the approver raised, which refuses the caller", exc_info=error)
+            return False
+        return True

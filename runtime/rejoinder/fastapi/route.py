@@ -1,0 +1,152 @@
+"""What every route of the router shares: a limit on bodies, and errors that show no internals."""
+
+import logging
+from codecs import BOM_UTF8
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, TypeAlias
+
+from fastapi import HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from pydantic_core import ValidationError, from_json
+from starlette.exceptions import HTTPException as StarletteException
+from starlette.requests import ClientDisconnect
+
+from rejoinder_compiler.parsing import rule_of
+
+from ..errors import CheckpointError, ResumeError
+from ..store import RunNotFound, StoreUnavailable
+
+Location: TypeAlias = tuple[str | int, ...]
+
+MOST_PROBLEMS = 20
+REFUSED = "You may not decide on this run."
+ASKING_APPROVER = "rejoinder.asking_approver"
+"""In the request's scope while the approver runs: whatever it raises is a refusal."""
+
+log = logging.getLogger("rejoinder")
+
+
+class _Invalid(RequestValidationError):
+    """Problems whose messages are safe as they are."""
+
+
+def invalid(where: Location, kind: str, message: str) -> RequestValidationError:
+    return _Invalid([{"loc": where, "msg": message, "type": kind}])
+
+
+def invalid_value(where: Location, error: ValidationError) -> RequestValidationError:
+    return _without_values(error.errors(include_url=False), where)
+
+
+def _without_values(problems: Sequence[Any], where: Location = ()) -> RequestValidationError:
+    """FastAPI would repeat the input, which may be a secret, a megabyte long, or not encodable at all."""
+    return _Invalid(
+        [
+            {
+                "loc": (*where, *(step[:80] if isinstance(step, str) else step for step in each["loc"])),
+                "msg": _rule(each),
+                "type": each["type"],
+            }
+            for each in problems[:MOST_PROBLEMS]
+        ]
+    )
+
+
+def _rule(problem: Any) -> str:
+    if problem["type"] == "union_tag_invalid" and (context := problem.get("ctx")):
+        return f"{context['discriminator']} should be one of {context['expected_tags']}"
+    return rule_of(problem, quoting=False)
+
+
+def is_handled(error: Exception, request: Request) -> bool:
+    """Whether the application has an answer of its own for this error."""
+    handlers = getattr(request.scope.get("app"), "exception_handlers", {})
+    is_http = isinstance(error, StarletteException | RequestValidationError)
+    return is_http or any(cls in handlers for cls in type(error).__mro__)
+
+
+class _LimitedRequest(Request):
+    max_bytes: int
+
+    async def body(self) -> bytes:
+        if not hasattr(self, "_body"):
+            declared = self.headers.get("content-length", "")
+            self._check_size(int(declared) if declared.isdecimal() and len(declared) < 30 else 0)
+            body = bytearray()
+            async for chunk in self.stream():
+                body += chunk
+                self._check_size(len(body))
+            self._body = bytes(body)
+        return self._body
+
+    def _check_size(self, size: int) -> None:
+        if size > self.max_bytes:
+            raise HTTPException(413, f"The body is larger than the limit of {self.max_bytes:,} bytes.")
+
+    async def json(self) -> Any:
+        if not hasattr(self, "_json"):
+            # Unlike `json.loads`, this refuses what could not be stored: NaN, half a character, deep nesting.
+            self._json = from_json((await self.body()).removeprefix(BOM_UTF8), allow_inf_nan=False)
+        return self._json
+
+
+def route_class(max_body_bytes: int) -> type[APIRoute]:
+    class AgentRoute(APIRoute):
+        def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+            handle = super().get_route_handler()
+
+            async def guarded(original: Request) -> Response:
+                request = _LimitedRequest(original.scope, original.receive)
+                request.max_bytes = max_body_bytes
+                try:
+                    if self.body_field:
+                        await _read_body(request)
+                    return await handle(request)
+                except Exception as error:
+                    if public := _public_error(error, request):
+                        raise public from None
+                    raise
+
+            return guarded
+
+    return AgentRoute
+
+
+async def _read_body(request: Request) -> None:
+    # A page on another site can post other types with the user's cookies, and without asking.
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    await request.body()
+    if media_type != "application/json" and not media_type.endswith("+json"):
+        raise invalid(("header", "content-type"), "content_type", "The body must be application/json")
+    try:
+        await request.json()
+    except ValueError as error:
+        raise invalid(("body",), "json_invalid", f"The body is not JSON: {error}") from None
+
+
+def _public_error(error: Exception, request: Request) -> Exception | None:
+    match error:
+        case _Invalid():
+            return None
+        case RequestValidationError():
+            return _without_values(error.errors())
+        case ClientDisconnect():
+            return HTTPException(400, "The body was cut off.")
+        case RunNotFound():
+            return HTTPException(404, str(error))
+        case ResumeError():
+            return HTTPException(409, str(error))
+        case CheckpointError():
+            log.error("a stored run cannot be read: %s", error)
+            return HTTPException(409, "The stored run no longer fits this agent. Start a new run.")
+        case StoreUnavailable():
+            log.error("%s", error)
+            return HTTPException(503, "The run store is unavailable. Try again.", {"Retry-After": "1"})
+    if is_handled(error, request):
+        return None
+    if request.scope.get(ASKING_APPROVER):
+        log.warning("the approver raised, which refuses the caller", exc_info=error)
+        return HTTPException(403, REFUSED)
+    log.error("%s %s failed", request.method, request.scope["route"].path, exc_info=error)
+    return HTTPException(500, "The server failed with an internal error, which was logged.")
