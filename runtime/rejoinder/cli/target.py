@@ -72,11 +72,19 @@ def import_source(source: str) -> ModuleType:
         roots.insert(0, root)
     sys.path[:0] = [str(root) for root in roots if root.is_dir()]
     try:
-        return importlib.import_module(name)
+        module = importlib.import_module(name)
     except DeclarationError:
         raise
     except (Exception, SystemExit) as error:
         raise UsageError(f"cannot import {source}: {describe_import_error(error)}") from error
+    if (
+        source.endswith(".py")
+        and Path(getattr(module, "__file__", None) or "").resolve() != Path(source).resolve()
+    ):
+        raise UsageError(
+            f"cannot import {source}: another module is already called `{name}`; rename the file"
+        )
+    return module
 
 
 def module_of(file: Path) -> tuple[Path, str]:
