@@ -99,6 +99,7 @@ def test_exports_are_the_same_in_every_process():
         "from contracts.awkward import *; from rejoinder.contracts import *\n"
         "print(ascii([export(Awkward, each) for each in FORMATS]))"
     )
+    here = ascii([export(Awkward, each) for each in FORMATS])
     for seed in "12":
         environment = os.environ | {"PYTHONHASHSEED": seed}
         done = subprocess.run(
@@ -107,7 +108,7 @@ def test_exports_are_the_same_in_every_process():
             env=environment,
             capture_output=True,
         )
-        assert done.stdout.decode().strip() == ascii([export(Awkward, each) for each in FORMATS])
+        assert done.stdout.decode().strip() == here
 
 
 def test_wrong_calls():

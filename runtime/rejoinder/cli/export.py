@@ -42,7 +42,6 @@ def configured_exports(settings: Settings) -> dict[Path, str]:
     """The text of each file that `exports` in `[tool.rejoinder]` lists."""
     if not isinstance(settings.exports, list | tuple):
         raise UsageError(f"{settings.file}: `exports` must be a list of tables such as {_EXAMPLE}")
-    sys.path[:0] = [str(settings.folder / root) for root in settings.import_roots]
     texts: dict[Path, str] = {}
     for number, entry in enumerate(settings.exports, 1):
         try:
@@ -50,12 +49,20 @@ def configured_exports(settings: Settings) -> dict[Path, str]:
             path = (settings.folder / entry["output"]).resolve()
             if path in texts:
                 raise UsageError(f"an earlier entry also writes {entry['output']}")
-            with contextlib.chdir(settings.folder):
+            with contextlib.chdir(settings.folder), _kept_apart(entry["target"]):
                 texts[path] = export(load_quietly(entry["target"]), entry["format"])
-            _protect_source(path)
+                _protect_source(path)
         except UsageError as error:
             raise UsageError(f"{settings.file}: entry {number} of `exports`: {error}") from None
     return texts
+
+
+def _kept_apart(name: str) -> contextlib.AbstractContextManager[None]:
+    """Two targets may each be an `agents.py`, in different folders."""
+    from .importing import importing  # libcst is slow to import, and only `build` comes here
+
+    file = Path(name.rpartition(":")[0])
+    return importing((), [target.module_of(file)[0]] if file.suffix == ".py" and file.is_file() else [])
 
 
 def _check(entry: Any) -> None:
