@@ -79,3 +79,13 @@ async def test_the_transcript_is_the_servers_own(serve, ledger):
 async def test_a_failure_is_a_run_error(serve, ledger):
     events = parsed(await post(serve(desk(ledger, steps=[ModelError("quota", "None left.")])), user("Hi")))
     assert (kinds(events), events[-1].code) == ("run_started run_error", "quota")
+
+
+async def test_an_approver_is_told_which_run_is_resumed(serve, ledger):
+    asked = []
+    client = serve(desk(ledger), approver=lambda run_id: asked.append(run_id))
+    client.params = {"run_id": "another"}
+    yes = answer(parsed(await post(client, user("Refund me."))), {"approved": True})
+    assert (await post(client, resume=yes)).status_code == 403
+    (run_id,) = asked
+    assert (await client.get(f"/runs/{run_id}")).json()["status"] == "paused"

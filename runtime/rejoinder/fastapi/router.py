@@ -123,8 +123,11 @@ def agent_router(
         """Start or resume a run for an AG-UI front end."""
         paused = None
         if body.resume:
+            run_id = ag_ui.interrupted_run(body.resume)
+            # An approver that takes `run_id` would otherwise get it from the query, which the client chooses.
+            request.scope["path_params"] = {**request.path_params, "run_id": run_id}
             await access.admit(request)
-            run = await runs.get(cls, ag_ui.interrupted_run(body.resume))
+            run = await runs.get(cls, run_id)
             paused = run.pause
             held = await runs.take(agent, run, [*ag_ui.decisions_of(body.resume, paused)])
         else:
