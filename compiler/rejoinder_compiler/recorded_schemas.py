@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel, SecretStr
-from pydantic_core import core_schema
+from pydantic_core import core_schema, from_json
 
 from .core_schemas import BASE64
 from .schema_nodes import (
@@ -69,8 +69,10 @@ def for_record(node: Node) -> Node:
         kind == "function-after" and is_masked(node["schema"]) and from_pydantic(node["function"]["function"])
     ):
         return unwrapped(node, node["schema"])  # a mask has no part in a secret's length
-    elif kind == "str" and (node.get("to_upper") or node.get("to_lower")):
-        return _unbounded(node)
+    elif kind == "bytes" or (kind == "str" and (node.get("to_upper") or node.get("to_lower"))):
+        return _unbounded(node)  # they do not hold of the text that is dumped
+    elif _has_coded_keys(node):
+        node["metadata"] = {"pydantic_js_functions": [_with_text_keys]}
     elif (
         kind == "default"
         and node.get("default", ...) is None
@@ -81,6 +83,24 @@ def for_record(node: Node) -> Node:
         node["serialization"] = {**node["serialization"], "return_schema": _ANY}
         node["metadata"] = {"pydantic_js_functions": [lambda *_: {"type": "string", "format": "password"}]}
     return node
+
+
+def _has_coded_keys(node: Node) -> bool:
+    """Whether it is a mapping with keys that JSON turns into text, and that pydantic does not read back."""
+    keys = node.get("keys_schema", _ANY)
+    choices = [getattr(each, "value", each) for each in keys.get("members") or keys.get("expected") or ()]
+    return keys["type"] == "nullable" or not all(isinstance(choice, str) for choice in choices)
+
+
+def _with_text_keys(mapping: Node, describe: Callable[[Node], Node]) -> Node:
+    return {key: value for key, value in describe(mapping).items() if key != "propertyNames"}
+
+
+def _read_key(key: Any, validate: Callable[[Any], Any]) -> Any:
+    try:
+        return validate(key)
+    except ValueError:
+        return validate(None if key == "None" else from_json(key))
 
 
 def _unbounded(node: Node) -> Node:
@@ -111,6 +131,9 @@ def for_load(node: Node) -> Node:
         if node.get("serialization_exclude") and node["schema"]["type"] != "default":
             node["schema"] = {"type": "default", "schema": node["schema"], "default": None}
             node.pop("required", None)
+    if _has_coded_keys(node):
+        node = _passive(node, for_load)
+        return {**node, "keys_schema": wrapped("function-wrap", _read_key, node["keys_schema"])}
     if node["type"] in FIELD_LISTS and node.get("computed_fields"):
         return _without_computed_keys(_passive(node, for_load))
     return _passive(node, for_load)

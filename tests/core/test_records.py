@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from http import HTTPStatus
 from typing import Annotated, Any, Literal
 
 import pytest
@@ -93,6 +94,10 @@ class Wrapped:
         (Wrapped, Wrapped(b"\x89\xff"), '{"data":"if8="}'),
         (Renamed, Renamed(**{"in": 1}), '{"out":1}'),
         (Doubling, Doubling(size=1, tags="a,b"), '{"size":2,"tags":["a","b"]}'),
+        (dict[Literal[1, 2], int], {1: 5}, '{"1":5}'),
+        (dict[HTTPStatus, int], {HTTPStatus.OK: 5}, '{"200":5}'),
+        (dict[int | None, int], {None: 5}, '{"None":5}'),
+        (Annotated[bytes, Field(max_length=2)], b"\x89\xff", '"if8="'),
         (Open, Open(more=[1]), '{"more":[1]}'),
     ],
 )
