@@ -6,7 +6,19 @@ records refer to their members lazily: a run makes only the classes of the tools
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn, Self, TypeAlias, TypeVar, Union
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Literal,
+    NoReturn,
+    Self,
+    TypeAlias,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+)
 
 from pydantic import BaseModel, Discriminator, Field, GetCoreSchemaHandler, create_model
 from pydantic_core import CoreSchema, core_schema
@@ -223,4 +235,6 @@ def _spell_out(model: type[BaseModel]) -> None:
     for field in model.model_fields.values():
         for later in field.metadata:
             if isinstance(later, _Later):
-                field.annotation = later.annotation()
+                # FastAPI cannot read a union of one model while it is wrapped. `later` keeps the tag.
+                spelled = later.annotation()
+                field.annotation = get_args(spelled)[0] if get_origin(spelled) is Annotated else spelled
