@@ -58,6 +58,7 @@ class Cluster:
 
 @pytest.fixture(scope="session")
 def postgres():
+    pytest.importorskip("psycopg", reason="the `postgres` extra is absent")
     on_path = shutil.which("initdb")
     found = [Path(on_path).resolve()] if on_path else sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     if not found:

@@ -41,6 +41,7 @@ def run(args: argparse.Namespace) -> int:
     except (OSError, OverflowError) as error:
         raise UsageError(f"cannot listen on port {args.port} ({error}); choose another with --port") from None
     with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or events would wait for an ACK
         url = f"http://{HOST}:{listener.getsockname()[1]}"
         print(f"Serving {app.title} at {url}\n  docs:     {url}/docs\n  contract: {url}/openapi.json")
         can_pause = any(tool.can_pause for each in compiled(type(agent)).tree for tool in each.ir.tools)

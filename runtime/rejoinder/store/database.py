@@ -125,11 +125,11 @@ class Database:
         self._is_prepared = False
         self._dispose = weakref.finalize(self, _dispose, self._engine, self._process)
 
-    def submit(self, work: Callable[[Connection], Result]) -> Future[Result]:
+    def submit(self, work: Callable[[Connection], Result], *, urgent: bool = False) -> Future[Result]:
         if self._process != os.getpid():  # forked: the threads are gone, and the connections not ours
             self._open()
         future: Future[Result] = Future()
-        self._queue.append((work, future))
+        (self._queue.appendleft if urgent else self._queue.append)((work, future))
         self._threads.submit(self._drain)
         return future
 

@@ -82,7 +82,7 @@ class Keeper:
 
     def _renew(self, leases: list[Lease]) -> None:
         renew = partial(self._rows.renew, run_ids=[lease.run_id for lease in leases])
-        held = self._database.submit(renew).result()
+        held = self._database.submit(renew, urgent=True).result()
         for lease in leases:
             if lease.unsaved:
                 self._database.submit(lease.unsaved).result()

@@ -9,15 +9,15 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property, partial
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from uuid import UUID
 
 from rejoinder_compiler.compiled import compiled
 
 from .. import checkpoint, inputs
-from ..agent import BaseAgent, Decisions, _resumed_run
+from ..agent import BaseAgent, Decisions, Input, Output, RunInput, _resumed_run
 from ..loop import Run
-from ..outcomes import AgentOutcome, Failure, Status
+from ..outcomes import Failure, Status
 from ..results import outcome_of
 from ..state import RunState
 from ..stream import RunStream
@@ -25,6 +25,9 @@ from .database import WAIT_SECONDS, Database
 from .errors import RunConflict, RunNotFound
 from .leases import Keeper, Lease
 from .rows import Rows
+
+if TYPE_CHECKING:
+    from ..agent import AnyOutcome
 
 Agent: TypeAlias = BaseAgent[Any, Any]
 Owner: TypeAlias = str | int | UUID | tuple["Owner", ...] | None
@@ -51,7 +54,7 @@ class StoredRun:
     _checkpoint: str = field(repr=False)
 
     @cached_property
-    def outcome(self) -> Any:
+    def outcome(self) -> "AnyOutcome[Any]":
         """Raises `RunConflict` while it runs, and `CheckpointError` if it no longer fits the agent."""
         if self.status == "running":
             raise RunConflict("The run is still running. Read it again later.")
@@ -95,12 +98,19 @@ class RunStore:
         )
 
     async def run(
-        self, agent: Agent, input: Any, *, previous_run_id: str | None = None, owner: Owner = None
-    ) -> Any:
+        self,
+        agent: BaseAgent[Output, Input],
+        input: RunInput[Input],
+        *,
+        previous_run_id: str | None = None,
+        owner: Owner = None,
+    ) -> "AnyOutcome[Output]":
         """`agent.run`, stored. An earlier run must have the same owner."""
         return await (await self.start(agent, input, previous_run_id=previous_run_id, owner=owner)).finish()
 
-    async def resume(self, agent: Agent, run: StoredRun, decisions: Decisions) -> Any:
+    async def resume(
+        self, agent: BaseAgent[Output, Any], run: StoredRun, decisions: Decisions
+    ) -> "AnyOutcome[Output]":
         """`agent.resume`, stored. Of all who read this pause, one takes it; the rest get `RunConflict`."""
         return await (await self.take(agent, run, decisions)).finish()
 
@@ -189,7 +199,7 @@ class HeldRun:
             raise RuntimeError("the run has not ended")
         return outcome_of(self._run.state)
 
-    async def finish(self) -> AgentOutcome[Any]:
+    async def finish(self) -> "AnyOutcome[Any]":
         """Run until it completes, pauses or fails. If this task is cancelled, what was done is stored."""
         scope = asyncio.timeout(None)
 
