@@ -55,10 +55,11 @@ class _Fields:
     """Type checkers see fields only on subclasses of the class that has the transform."""
 
     if TYPE_CHECKING:
-        Response: TypeAlias = AgentResponse[Any]
-        Paused: TypeAlias = AgentPaused[Any]
-        Failed: TypeAlias = AgentFailed[Any]
-        Cancelled: TypeAlias = AgentCancelled[Any]
+        # Not declared as `TypeAlias`: pyright would not let a generated stub replace them.
+        Response = AgentResponse[Any]
+        Paused = AgentPaused[Any]
+        Failed = AgentFailed[Any]
+        Cancelled = AgentCancelled[Any]
         Outcome: ClassVar[Any]
         Event: ClassVar[Any]
     else:

@@ -59,7 +59,7 @@ def outcome_tree(outcome: AgentOutcome[Any], link: str = "") -> Tree:
     for _, child in sorted(branches, key=lambda pair: pair[0]):
         tree.add(child)
     for response in outcome.agent_responses:
-        tree.add(outcome_tree(response, response.link))  # type: ignore[attr-defined]
+        tree.add(outcome_tree(response, response.link))
     for unfinished in outcome.unfinished_agents:
         tree.add(outcome_tree(unfinished.outcome, unfinished.link))
     if isinstance(outcome, AgentResponse):

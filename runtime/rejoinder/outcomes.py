@@ -73,7 +73,7 @@ class AgentOutcome(FrozenModel, Generic[Output]):
 
     if TYPE_CHECKING:
         tool_responses: Sequence[ToolResponse[Any]]
-        agent_responses: Sequence["AgentResponse[Any]"]
+        agent_responses: Sequence["LinkedResponse"]
         unfinished_agents: Sequence[UnfinishedAgent]
     else:
 
@@ -170,6 +170,15 @@ class AgentResponse(AgentOutcome[Output]):
 
     def __str__(self) -> str:
         return str(self.final_output)
+
+
+if TYPE_CHECKING:
+
+    class LinkedResponse(AgentResponse[Any]):
+        """What is known of a linked run's response before a build."""
+
+        link: str
+        call_id: str
 
 
 class AgentPaused(AgentOutcome[Output]):
