@@ -15,6 +15,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/rejoinder build --check examples
 
 bench: $(VENV)/.runtime
 	@$(BIN)/python benchmarks/compare.py $(BENCH)

@@ -18,6 +18,6 @@ def keep_promise(made: type[Any]) -> type[Any]:
         return made
     if made.__base__ and made.__base__.__module__ != "pydantic.main":  # a partial model has another layout
         promised.__bases__ = made.__bases__
-    for name in (*LATE_ATTRIBUTES, "__doc__", "__annotations__"):
-        setattr(promised, name, getattr(made, name))
+    for name in (*LATE_ATTRIBUTES, "__doc__", "__annotations__", "__parameters__"):
+        setattr(promised, name, getattr(made, name, ()))
     return promised

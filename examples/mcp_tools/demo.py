@@ -6,12 +6,13 @@ rejoinder import tools.json --class LibraryTools -o library_tools.py
 import asyncio
 from typing import Any
 
+from _demo_types import LibrarianTypes
 from library_tools import LibraryTools
 
 from rejoinder.testing import ScriptedModel, call
 
 
-class Librarian(LibraryTools):
+class Librarian(LibrarianTypes, LibraryTools):
     instructions = "You look after a small library's loans."
 
     # With a real MCP server, drop this method and pass `server=`.

@@ -10,6 +10,7 @@ JSON values under their original names, to `self.call_tool`.
 import datetime as dt
 from typing import Annotated, Literal
 
+from _library_tools_types import LibraryToolsTypes
 from pydantic import ConfigDict, Field
 
 from rejoinder import tool
@@ -28,7 +29,7 @@ class LoansOverdueResult(ImportedModel):
     loans: list[Loan]
 
 
-class LibraryTools(ImportedTools):
+class LibraryTools(LibraryToolsTypes, ImportedTools):
     """Works with these tools: loans.overdue, loans.write-off."""
 
     @tool(name="loans.overdue")

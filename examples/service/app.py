@@ -5,6 +5,7 @@ import secrets
 from decimal import Decimal
 from typing import Annotated
 
+from _app_types import DeskTypes
 from fastapi import Depends, FastAPI, HTTPException
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, Field
@@ -25,7 +26,7 @@ class Order(BaseModel):
 ORDERS = {7: Order(id=7, customer="customer", item="Gooseneck kettle", total=Decimal("49.90"))}
 
 
-class Desk(BaseAgent):
+class Desk(DeskTypes, BaseAgent):
     """Looks orders up, and refunds them."""
 
     instructions = "You work at a shop's refund desk. Look an order up before you refund it."

@@ -3,7 +3,9 @@
 # An agent's types are narrower than those that it inherits, which checkers call unsafe.
 # pyright: reportIncompatibleMethodOverride=false, reportIncompatibleVariableOverride=false
 # pyright: reportPrivateUsage=false, reportOverlappingOverload=false
-# mypy: disable-error-code="assignment, override, misc"
+# mypy: disable-error-code="assignment, override, misc, performance-limit"
+# pyrefly: ignore-errors[bad-override]
+# ty: ignore[incompatible-attribute-override, incompatible-method-override, incompatible-mutable-override, unused-ignore-comment]
 # isort: skip_file
 # fmt: off
 
@@ -94,6 +96,7 @@ class _BillingRun(AgentOutcome[Verdict]):
     """Linked runs that completed, in call order."""
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
+    def output_or_raise(self) -> Verdict: ...
     @overload
     def calls(
         self,
@@ -108,30 +111,6 @@ class _BillingRun(AgentOutcome[Verdict]):
     ) -> Sequence[ToolResponse[Result]]: ...
     @overload
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
-
-class BillingResponse(_BillingRun, AgentResponse[Verdict]):
-    """A completed run of Billing."""
-
-    status: Literal["completed"]
-    final_output: Verdict
-    """The agent's answer."""
-
-class BillingPaused(_BillingRun, AgentPaused[Verdict]):
-    """A paused run of Billing."""
-
-    status: Literal["paused"]
-    pending: Sequence[BillingRefundPending]
-    """Every waiting call, at any depth of links."""
-
-class BillingFailed(_BillingRun, AgentFailed[Verdict]):
-    """A failed run of Billing."""
-
-    status: Literal["failed"]
-
-class BillingCancelled(_BillingRun, AgentCancelled[Verdict]):
-    """A cancelled run of Billing."""
-
-    status: Literal["cancelled"]
 
 class BillingToolCallStart(
     ToolCallStart[BillingPastRefundsRequest | BillingRefundRequest],
@@ -182,6 +161,7 @@ class _SupportRun(AgentOutcome[str]):
     """Linked runs that completed, in call order."""
     unfinished_agents: Sequence[SupportBillingUnfinished]
     """Linked runs that did not complete."""
+    def output_or_raise(self) -> str: ...
     @overload
     def calls(
         self,
@@ -194,30 +174,6 @@ class _SupportRun(AgentOutcome[str]):
     ) -> Sequence[ToolResponse[Result]]: ...
     @overload
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
-
-class SupportResponse(_SupportRun, AgentResponse[str]):
-    """A completed run of Support."""
-
-    status: Literal["completed"]
-    final_output: str
-    """The agent's answer."""
-
-class SupportPaused(_SupportRun, AgentPaused[str]):
-    """A paused run of Support."""
-
-    status: Literal["paused"]
-    pending: Sequence[BillingRefundPending]
-    """Every waiting call, at any depth of links."""
-
-class SupportFailed(_SupportRun, AgentFailed[str]):
-    """A failed run of Support."""
-
-    status: Literal["failed"]
-
-class SupportCancelled(_SupportRun, AgentCancelled[str]):
-    """A cancelled run of Support."""
-
-    status: Literal["cancelled"]
 
 class SupportBillingLink(BillingResponse):
     """Decides refunds. Give it the order id and what went wrong."""
@@ -245,11 +201,30 @@ class SupportToolCallEnd(
 
     call: SupportLookupOrderCall | BillingPastRefundsCall | BillingRefundCall
 
+class _BillingStream(RunStream[Any, Any]):
+    @property
+    def outcome(self) -> BillingOutcome: ...
+    async def __anext__(self) -> BillingEvent: ...
+
 class BillingTypes(BaseAgent[Verdict, str]):
-    Response: TypeAlias = BillingResponse
-    Paused: TypeAlias = BillingPaused
-    Failed: TypeAlias = BillingFailed
-    Cancelled: TypeAlias = BillingCancelled
+    """Binds Billing to its types. It is empty at run time."""
+
+    class Response(_BillingRun, AgentResponse[Verdict]):
+        """A completed run of Billing."""
+        status: Literal["completed"]
+        final_output: Verdict
+        """The agent's answer."""
+    class Paused(_BillingRun, AgentPaused[Verdict]):
+        """A paused run of Billing."""
+        status: Literal["paused"]
+        pending: Sequence[BillingRefundPending]
+        """Every waiting call, at any depth of links."""
+    class Failed(_BillingRun, AgentFailed[Verdict]):
+        """A failed run of Billing."""
+        status: Literal["failed"]
+    class Cancelled(_BillingRun, AgentCancelled[Verdict]):
+        """A cancelled run of Billing."""
+        status: Literal["cancelled"]
     async def __call__(
         self,
         input: RunInput[str],
@@ -280,20 +255,39 @@ class BillingTypes(BaseAgent[Verdict, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-    ) -> RunStream[BillingEvent, BillingOutcome]: ...
+    ) -> _BillingStream: ...
     def stream_resume(
         self,
         paused: AgentPaused[Any],
         decisions: Decisions,
-    ) -> RunStream[BillingEvent, BillingOutcome]: ...
+    ) -> _BillingStream: ...
     @classmethod
     def restore(cls, checkpoint: str | bytes) -> BillingOutcome: ...
 
+class _SupportStream(RunStream[Any, Any]):
+    @property
+    def outcome(self) -> SupportOutcome: ...
+    async def __anext__(self) -> SupportEvent: ...
+
 class SupportTypes(BaseAgent[str, str]):
-    Response: TypeAlias = SupportResponse
-    Paused: TypeAlias = SupportPaused
-    Failed: TypeAlias = SupportFailed
-    Cancelled: TypeAlias = SupportCancelled
+    """Binds Support to its types. It is empty at run time."""
+
+    class Response(_SupportRun, AgentResponse[str]):
+        """A completed run of Support."""
+        status: Literal["completed"]
+        final_output: str
+        """The agent's answer."""
+    class Paused(_SupportRun, AgentPaused[str]):
+        """A paused run of Support."""
+        status: Literal["paused"]
+        pending: Sequence[BillingRefundPending]
+        """Every waiting call, at any depth of links."""
+    class Failed(_SupportRun, AgentFailed[str]):
+        """A failed run of Support."""
+        status: Literal["failed"]
+    class Cancelled(_SupportRun, AgentCancelled[str]):
+        """A cancelled run of Support."""
+        status: Literal["cancelled"]
     async def __call__(
         self,
         input: RunInput[str],
@@ -324,15 +318,19 @@ class SupportTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-    ) -> RunStream[SupportEvent, SupportOutcome]: ...
+    ) -> _SupportStream: ...
     def stream_resume(
         self,
         paused: AgentPaused[Any],
         decisions: Decisions,
-    ) -> RunStream[SupportEvent, SupportOutcome]: ...
+    ) -> _SupportStream: ...
     @classmethod
     def restore(cls, checkpoint: str | bytes) -> SupportOutcome: ...
 
+BillingResponse: TypeAlias = BillingTypes.Response
+BillingPaused: TypeAlias = BillingTypes.Paused
+BillingFailed: TypeAlias = BillingTypes.Failed
+BillingCancelled: TypeAlias = BillingTypes.Cancelled
 BillingOutcome: TypeAlias = (
     BillingResponse
     | BillingPaused
@@ -349,6 +347,10 @@ BillingEvent: TypeAlias = (
     | BillingToolCallEnd
     | BillingPartialOutput
 )
+SupportResponse: TypeAlias = SupportTypes.Response
+SupportPaused: TypeAlias = SupportTypes.Paused
+SupportFailed: TypeAlias = SupportTypes.Failed
+SupportCancelled: TypeAlias = SupportTypes.Cancelled
 SupportOutcome: TypeAlias = (
     SupportResponse
     | SupportPaused

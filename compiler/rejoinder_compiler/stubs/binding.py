@@ -23,6 +23,10 @@ def choose_mixins(source: Source, agents: Iterable[str]) -> dict[str, str]:
     return {agent: claim(f"{agent.rpartition('.')[2]}Types", taken) for agent in agents}
 
 
+def spelling(node: ast.ImportFrom) -> str:
+    return "." * node.level + (node.module or "")
+
+
 def bound_mixins(source: Source) -> set[str]:
     return {alias.name for node in source.bindings for alias in node.names if MIXIN.fullmatch(alias.name)}
 
@@ -31,9 +35,7 @@ def bind(module: Module, mixins: Mapping[str, str]) -> bytes:
     """The source with these mixins, and no others, imported and inherited."""
     source, bound = module.source, bound_mixins(module.source)
     spellings = {
-        "." * node.level + (node.module or "")
-        for node in source.bindings
-        if any(alias.name in bound for alias in node.names)
+        spelling(node) for node in source.bindings if any(alias.name in bound for alias in node.names)
     }
     is_bound = bound == {*mixins.values()} and spellings <= {module.types_import}
     assert isinstance(source.parsed, ast.Module)
@@ -45,4 +47,4 @@ def bind(module: Module, mixins: Mapping[str, str]) -> bytes:
         return source.data
     from .rewriting import rewrite  # libcst takes longer to import than a build takes
 
-    return rewrite(module, mixins, bound)
+    return rewrite(module, mixins, bound, spellings)

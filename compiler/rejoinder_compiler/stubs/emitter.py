@@ -3,6 +3,7 @@
 import ast
 import inspect
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, get_origin
@@ -10,7 +11,7 @@ from typing import Any, get_origin
 from rejoinder_templates import render
 
 from .. import ir
-from ..compiled import CompiledAgent
+from ..compiled import CompiledAgent, compiled
 from ..diagnostics import DeclarationError, Diagnostic, Location
 from ..importer.layout import docstring, statement
 from .catalogue import STATUSES, catalogue
@@ -20,7 +21,7 @@ from .printing import Printer, Unimportable, address, subscript, union
 
 _MEMBERS = """
     Response Paused Failed Cancelled run run_sync resume resume_sync stream stream_resume restore
-    status agent tool_responses agent_responses unfinished_agents final_output pending calls
+    status agent tool_responses agent_responses unfinished_agents final_output pending calls output_or_raise
     tool tool_ref output waiting_for resolve link call_id outcome call
 """
 
@@ -66,17 +67,18 @@ def emit(
             and is declared here.
     """
     linked = {each: None for agent in mixins for each in agent.tree if each not in mixins}
-    elsewhere = {agent: module for agent in linked if (module := stub_of(agent))}
+    parents = [each for agent in mixins for each in _ancestors(agent) if each not in mixins]
+    elsewhere = {agent: found for agent in (*linked, *parents) if (found := stub_of(agent))}
     guests = [agent for agent in linked if agent not in elsewhere]
     stub = _Stub(mixins, guests, elsewhere, package).render()
-    module = render(
+    code = render(
         "types_module.py.j2",
         mark=MARK,
         mixins=mixins.values(),
         agents=statement(_listed(agent.cls.__qualname__ for agent in mixins), 0, "_AGENTS = "),
         guests=guests and statement(_listed(_addresses(guests)), 0, "_LINKED = "),
     )
-    return module, stub
+    return code, stub
 
 
 def _listed(texts: Iterable[str]) -> ast.expr:
@@ -115,14 +117,14 @@ class _Stub:
                     self.problems[Diagnostic("type-name-clash", agent.ir.location, message, fix)] = None
                     break
                 yield name
-            yield f"_{agent.ir.name}Run"
+            yield from (f"_{agent.ir.name}Run", f"_{agent.ir.name}Stream")
             yield from (parameter.field for tool in agent.ir.tools for parameter in tool.parameters)
             yield from (name for model in _partial_models(agent).values() for name in model.model_fields)
 
     def render(self) -> str:
         classes = [each for agent in self.agents for each in self._classes(agent)]
         aliases = [each for agent in self.agents for each in self._aliases(agent)]
-        classes += [self._mixin(agent, name) for agent, name in self.mixins.items()]
+        classes += [each for agent, name in self.mixins.items() for each in self._mixin(agent, name)]
         if self.problems:
             raise DeclarationError(self.problems)
         imports = self.imports.sections()
@@ -141,6 +143,15 @@ class _Stub:
     def _output(self, agent: CompiledAgent) -> ast.expr:
         what = f"the output of `{agent.ir.name}`"
         return self._type(agent, agent.ir.output.annotation, what, agent.ir.location)
+
+    def _base_output(self, agent: CompiledAgent) -> ast.expr:
+        """An agent with an `output_schema` inherits methods that promise text."""
+        return self._named("typing", "Any") if agent.cls.output_schema else self._output(agent)
+
+    def _inherited(self, agent: CompiledAgent, pattern: str) -> list[ast.expr]:
+        """Its parents' classes of this name. In the user's own file, checkers hold it to their signatures."""
+        parents = [each for each in _ancestors(agent) if each in self.mixins or each in self.elsewhere]
+        return [self._of(each, pattern.format(each.ir.name)) for each in parents if agent in self.mixins]
 
     def _base(self, cls: type, *arguments: ast.expr) -> ast.expr:
         name = self.imports.name(_public_module(cls), cls.__name__)
@@ -209,7 +220,10 @@ class _Stub:
 
     def _outcomes(self, agent: CompiledAgent) -> Iterator[_Class]:
         name, output, links = agent.ir.name, self._output(agent), agent.ir.links
-        run = _Class(f"_{name}Run", [subscript(self.imports.name("rejoinder", "AgentOutcome"), output)])
+        run = _Class(
+            f"_{name}Run",
+            [subscript(self.imports.name("rejoinder", "AgentOutcome"), self._base_output(agent))],
+        )
         run.add("agent", self._literal(name))
         records = self._list([ast.Name(f"{tool.stem}Call") for tool in agent.ir.public_tools])
         run.add("tool_responses", records, "Calls that succeeded, in call order.")
@@ -217,22 +231,32 @@ class _Stub:
         run.add("agent_responses", linked, "Linked runs that completed, in call order.")
         unfinished = self._list([ast.Name(f"{link.stem}Unfinished") for link in links])
         run.add("unfinished_agents", unfinished, "Linked runs that did not complete.")
+        run.define("def output_or_raise", ["self"], output)
         self._define_calls(agent, run)
         yield run
-        for suffix, status in STATUSES.items():
-            base = self._base(getattr(agent.bases, suffix.lower()), output)
-            outcome = _Class(name + suffix, [ast.Name(run.name), base], f"A {status} run of {name}.")
-            outcome.add("status", self._literal(status))
-            if status == "completed":
-                outcome.add("final_output", output, "The agent's answer.")
-            elif status == "paused":
-                pending = self._list(self._in_tree(agent, "Pending"))
-                outcome.add("pending", pending, "Every waiting call, at any depth of links.")
-            yield outcome
+        if agent not in self.mixins:
+            yield from (self._outcome(agent, suffix, name + suffix) for suffix in STATUSES)
+
+    def _outcome(self, agent: CompiledAgent, suffix: str, name: str) -> _Class:
+        status, output = STATUSES[suffix], self._output(agent)
+        base = getattr(agent.bases, suffix.lower())
+        bases = self._inherited(agent, "{}" + suffix) or [self._base(base, self._base_output(agent))]
+        outcome = _Class(
+            name, [ast.Name(f"_{agent.ir.name}Run"), *bases], f"A {status} run of {agent.ir.name}."
+        )
+        outcome.add("status", self._literal(status))
+        if status == "completed":
+            outcome.add("final_output", output, "The agent's answer.")
+        elif status == "paused":
+            pending = self._list(self._in_tree(agent, "Pending"))
+            outcome.add("pending", pending, "Every waiting call, at any depth of links.")
+        return outcome
 
     def _define_calls(self, agent: CompiledAgent, run: _Class) -> None:
         """There is no overload for any `str`, so that a misspelt name is an error."""
-        overloads = [(self._literal(tool.name), ast.Name(f"{tool.stem}Call")) for tool in agent.ir.tools]
+        overloads = [
+            (self._literal(tool.name), self._of(agent, f"{tool.stem}Call")) for tool in agent.ir.tools
+        ]
         result = self._named("rejoinder.generated", "Result")
         for returned in (subscript(self.imports.name("collections.abc", "Awaitable"), result), result):
             method = subscript(self.imports.name("collections.abc", "Callable"), ast.Name("..."), returned)
@@ -286,23 +310,28 @@ class _Stub:
         return union(ast.Name(name + suffix) for suffix in STATUSES), union(events)
 
     def _aliases(self, agent: CompiledAgent) -> Iterator[str]:
-        for suffix, members in zip(("Outcome", "Event"), self._unions(agent), strict=True):
+        aliases = {
+            each: ast.Name(f"{self.mixins[agent]}.{each}") for each in STATUSES if agent in self.mixins
+        }
+        for suffix, value in (*aliases.items(), *zip(("Outcome", "Event"), self._unions(agent), strict=True)):
             yield statement(
-                members, 0, f"{agent.ir.name}{suffix}: {self.imports.name('typing', 'TypeAlias')} = "
+                value, 0, f"{agent.ir.name}{suffix}: {self.imports.name('typing', 'TypeAlias')} = "
             )
 
-    def _mixin(self, agent: CompiledAgent, mixin: str) -> _Class:
+    def _mixin(self, agent: CompiledAgent, mixin: str) -> Iterator[_Class]:
         name, location = agent.ir.name, agent.ir.location
-        # Inheriting the agent's own bases leaves checkers no two bases to compare in the user's file.
         bases = [self._type(agent, base, f"a base of `{name}`", location) for base in _agent_bases(agent)]
-        types = _Class(mixin, bases)
+        types = _Class(mixin, bases, f"Binds {name} to its types. It is empty at run time.")
+        # Of all the ways to name a type in a class, checkers let a subclass replace only a class.
         for suffix in STATUSES:
-            types.members.append(f"    {suffix}: {self.imports.name('typing', 'TypeAlias')} = {name}{suffix}")
+            nested = self._outcome(agent, suffix, suffix)
+            types.members.append(
+                textwrap.indent("\n".join([nested.header, nested.docstring, *nested.members]), "    ")
+            )
         outcome, event = ast.Name(f"{name}Outcome"), ast.Name(f"{name}Event")
-        stream = subscript(self.imports.name("rejoinder", "RunStream"), event, outcome)
-        anything = self._named("typing", "Any")
         takes = self._type(agent, agent.ir.input.annotation, f"the input of `{name}`", location)
         input = _parameter("input", subscript(self.imports.name("rejoinder.agent", "RunInput"), takes))
+        anything = self._named("typing", "Any")
         earlier = subscript(self.imports.name("rejoinder", "AgentOutcome"), anything)
         previous = f"{_parameter('previous', earlier)} | None = None"
         start = ["self", input, previous]
@@ -312,24 +341,34 @@ class _Stub:
             _parameter("decisions", self._named("rejoinder.agent", "Decisions")),
         ]
         text = union(self._named("builtins", each) for each in ("str", "bytes"))
+        runs = self._inherited(agent, "_{}Stream")
+        runs = runs or [subscript(self.imports.name("rejoinder", "RunStream"), anything, anything)]
+        stream = _Class(f"_{name}Stream", runs)
+        stream.members.append(f"    @{self.imports.name('builtins', 'property')}")
+        stream.define("def outcome", ["self"], outcome)
+        stream.define("async def __anext__", ["self"], event)
         for opening, parameters, result in (
             ("async def __call__", ["self", input, "*", previous], ast.Name(f"{name}Response")),
             ("async def run", start, outcome),
             ("def run_sync", start, outcome),
             ("async def resume", resume, outcome),
             ("def resume_sync", resume, outcome),
-            ("def stream", start, stream),
-            ("def stream_resume", resume, stream),
+            ("def stream", start, ast.Name(stream.name)),
+            ("def stream_resume", resume, ast.Name(stream.name)),
             ("def restore", ["cls", _parameter("checkpoint", text)], outcome),
         ):
             if parameters[0] == "cls":
                 types.members.append(f"    @{self.imports.name('builtins', 'classmethod')}")
             types.define(opening, parameters, result)
-        return types
+        yield from (stream, types)
 
 
 def _parameter(name: str, annotation: ast.expr) -> str:
     return statement(annotation, 2, f"{name}: ").lstrip()
+
+
+def _ancestors(agent: CompiledAgent) -> list[CompiledAgent]:
+    return [compiled(cls) for cls in agent.cls.__mro__[1:] if "__rejoinder__" in vars(cls)]
 
 
 def _partial_models(agent: CompiledAgent) -> Mapping[str, Any]:

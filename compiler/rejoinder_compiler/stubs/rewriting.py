@@ -16,8 +16,8 @@ from .sources import Module
 _FUTURE, _STANDARD, _THIRD_PARTY, _FIRST_PARTY, _RELATIVE = range(5)
 
 
-def rewrite(module: Module, mixins: Mapping[str, str], bound: set[str]) -> bytes:
-    """`bound` are the mixins that the source imports now."""
+def rewrite(module: Module, mixins: Mapping[str, str], bound: set[str], origins: set[str]) -> bytes:
+    """`bound` are the mixins that the source imports now, and `origins` where it imports them from."""
     data = module.source.data
     try:
         tree = cst.parse_module(data)
@@ -30,7 +30,7 @@ def rewrite(module: Module, mixins: Mapping[str, str], bound: set[str]) -> bytes
         raise DeclarationError(
             [Diagnostic("uneditable-source", Location(str(module.source.file), 1), message, fix)]
         )
-    binder = _Binder(module, mixins, bound, tree.config_for_parsing)
+    binder = _Binder(module, mixins, bound, origins, tree.config_for_parsing)
     tree = tree.visit(binder)
     if binder.missing:
         tree = tree.with_changes(body=_with_import(tree.body, binder.statement(binder.missing), module))
@@ -38,18 +38,21 @@ def rewrite(module: Module, mixins: Mapping[str, str], bound: set[str]) -> bytes
 
 
 class _Binder(cst.CSTTransformer):
-    def __init__(self, module: Module, mixins: Mapping[str, str], bound: set[str], config: Any) -> None:
+    def __init__(
+        self, module: Module, mixins: Mapping[str, str], bound: set[str], origins: set[str], config: Any
+    ) -> None:
         self.module = module
         self.mixins = mixins
         self.bound = bound
+        self.origins = origins
         self.config = config
         self.missing = sorted(mixins.values())
         self.classes: list[str] = []
         self.depth = 0
         self.met_an_agent = False
 
-    def statement(self, names: list[str]) -> Any:
-        text = import_statement(self.module.types_import, sorted(names, key=str.lower))
+    def statement(self, names: list[str], origin: str = "") -> Any:
+        text = import_statement(origin or self.module.types_import, sorted(names, key=str.lower))
         newline = self.config.default_newline
         return cst.parse_statement(text.replace("\n", newline), self.config)
 
@@ -89,8 +92,7 @@ class _Binder(cst.CSTTransformer):
         return updated_node.with_changes(bases=bases)
 
     def leave_SimpleStatementLine(self, original_node: Any, updated_node: Any) -> Any:
-        stem = types_stem(self.module.source.file)
-        body = [self._import(each) if _name(each).endswith(stem) else each for each in updated_node.body]
+        body = map(self._import, updated_node.body)
         if kept := [each for each in body if each]:
             return updated_node.with_changes(body=kept)
         comments = [line for line in updated_node.leading_lines if line.comment]
@@ -98,18 +100,23 @@ class _Binder(cst.CSTTransformer):
 
     def _import(self, node: Any) -> Any:
         """An import from the generated module: the first takes the mixins, and any other loses them."""
-        if not isinstance(node, cst.ImportFrom) or isinstance(node.names, cst.ImportStar):
+        origin = _name(node)
+        is_own = origin.rpartition(".")[2] == types_stem(self.module.source.file)
+        if not (isinstance(node, cst.ImportFrom) and (is_own or origin in self.origins)) or isinstance(
+            node.names, cst.ImportStar
+        ):
             return node
         before = [
             each.evaluated_name + (f" as {each.evaluated_alias}" if each.asname else "")
             for each in node.names
         ]
         names = [name for name in before if name not in self.bound]
-        if not self.met_an_agent and (self.depth == 0 or names != before):
+        origin = "" if is_own or not names else origin
+        if not (self.met_an_agent or origin) and (self.depth == 0 or names != before):
             names, self.missing = [*names, *self.missing], []
         if names == before and not self.bound.intersection(names):
             return node
-        return self.statement(names).body[0].with_changes(semicolon=node.semicolon) if names else None
+        return self.statement(names, origin).body[0].with_changes(semicolon=node.semicolon) if names else None
 
 
 def _name(node: cst.CSTNode) -> str:

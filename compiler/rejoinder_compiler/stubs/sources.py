@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ..settings import Settings
-from .naming import types_stem
+from .naming import MIXIN, is_generated, source_of, types_stem
 
 _SKIPPED = {"__pycache__", "node_modules", "site-packages"}
 # Build output holds copies of the sources. A package may have such a name too.
@@ -52,11 +52,22 @@ class Source:
         return names
 
     def imports_types(self, node: ast.ImportFrom) -> bool:
-        return (node.module or "").rpartition(".")[2] == types_stem(self.file)
+        *parents, stem = (node.module or "").split(".")
+        if stem == types_stem(self.file):
+            return True
+        # A file that was renamed, or an agent that was moved here, is still bound to the old module.
+        other = self.file.with_name(f"{stem}.py")
+        is_beside = parents[-1:] == [self.file.parent.name] or (not parents and node.level < 2)
+        return (
+            is_beside
+            and source_of(other) is not None
+            and any(MIXIN.fullmatch(alias.name) for alias in node.names)
+            and (is_generated(other) or not other.exists())
+        )
 
     @cached_property
     def bindings(self) -> list[ast.ImportFrom]:
-        """Its imports from its own generated module."""
+        """Its imports from its generated module."""
         return [
             each for each in self.statements if isinstance(each, ast.ImportFrom) and self.imports_types(each)
         ]
@@ -176,12 +187,12 @@ class Project:
             parts = base.relative_to(root).parts
             if not (parts[0].isidentifier() and self._is_near(root)):
                 break
-            if self._is_imported(".".join([*parts, below]), [root, base, file.parent]) or any(
+            if self._is_imported(".".join([*parts, below]), [root, root / "tests", base, file.parent]) or any(
                 name.startswith(f"{parts[0]}.") and self._exists(root, name) for name in source.imports
             ):
                 return root
         is_script = base == file.parent and not source.has_relative_imports
-        if is_script and (source.is_runnable or self._is_imported(below, [base])):
+        if is_script and (self._is_imported(below, [base]) or self._holds_scripts(source)):
             return base
         return self._default_root(source, base)
 
@@ -198,6 +209,13 @@ class Project:
             return base if is_bare and not is_relative else root
         climbs = any(name.startswith("..") for name in source.imports)
         return root if root == src or (climbs and base == source.file.parent.parent) else base
+
+    def _holds_scripts(self, source: Source) -> bool:
+        beside = [self.source(file) for file in source.file.parent.glob("*.py")]
+        is_package = any(each.has_relative_imports for each in beside) or source.file.is_relative_to(
+            self.folder / "src"
+        )
+        return source.is_runnable or (not is_package and any(each.is_runnable for each in beside))
 
     def _is_inside(self, folder: Path) -> bool:
         return folder.is_relative_to(self.folder)

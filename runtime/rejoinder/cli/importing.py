@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 from unittest import mock
 
 from rejoinder_compiler.diagnostics import DeclarationError, Diagnostic, Location
-from rejoinder_compiler.stubs.binding import bound_mixins
+from rejoinder_compiler.stubs.binding import bound_mixins, spelling
 from rejoinder_compiler.stubs.discovery import classes_in
 from rejoinder_compiler.stubs.naming import MIXIN, is_generated, source_of
 from rejoinder_compiler.stubs.printing import is_module_name
@@ -95,6 +95,11 @@ def _linked_agents(source: Source, name: str) -> list[str]:
 class _Finder:
     def __init__(self, modules: Iterable[Module]) -> None:
         self.sources = {module.source.file: module.source for module in modules}
+        self.bound = {
+            file.with_name(f"{spelling(node).rpartition('.')[2]}.py")
+            for file, source in self.sources.items()
+            for node in source.bindings
+        }
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         last = name.rpartition(".")[2]
@@ -102,7 +107,8 @@ class _Finder:
             for folder in sys.path if path is None else path:
                 file = Path(folder, f"{last}.py").resolve()
                 source = source_of(file)
-                if source and source.is_file() and (source in self.sources or not file.exists()):
+                is_missing = not file.exists() and (file in self.bound or (source and source.is_file()))
+                if is_missing or source in self.sources:
                     return spec_from_file_location(name, file, loader=_StandIn(name, str(file)))
                 if is_generated(file):
                     return None

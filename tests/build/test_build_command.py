@@ -1,0 +1,253 @@
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from build.projects import copy_built, python, read_tree
+from rejoinder.cli import main
+
+AGENT = """\
+from rejoinder import BaseAgent, tool
+
+
+class Clerk(BaseAgent):
+    @tool
+    def count(self, shelf: str) -> int:
+        return 3
+"""
+
+
+def write(file, text):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return file
+
+
+def edit(file, old, new):
+    assert old.encode() in file.read_bytes()
+    file.write_bytes(file.read_bytes().replace(old.encode(), new.encode()))
+
+
+@pytest.fixture
+def built(build, tmp_path):
+    file = write(tmp_path / "shop.py", AGENT)
+    assert build()[0] == 0
+    return file
+
+
+def test_check_shows_the_drift_and_writes_nothing(built, build, tmp_path):
+    edit(built, "shelf", "aisle")
+    before = read_tree(tmp_path)
+    code, said = build("--check")
+    assert code == 1
+    assert "-    shelf: str" in said
+    assert "+    aisle: str" in said
+    assert read_tree(tmp_path) == before
+    assert not (tmp_path / "__pycache__").exists()
+
+
+def test_other_line_ends_in_generated_files_are_no_drift(built, build, tmp_path):
+    edit(tmp_path / "_shop_types.pyi", "\n", "\r\n")
+    assert build("--check")[0] == 0
+
+
+@pytest.mark.parametrize("damage", ["delete", "conflict"])
+def test_recovers_its_generated_files(built, build, tmp_path, damage):
+    before = read_tree(tmp_path)
+    for file in tmp_path.glob("_shop_types.*"):
+        file.unlink() if damage == "delete" else write(file, b"<<<<<<< ours\n" + file.read_bytes())
+    assert build()[0] == 0
+    assert read_tree(tmp_path) == before
+
+
+def test_follows_a_renamed_agent(built, build, tmp_path):
+    edit(built, "class Clerk(", "class Keeper(")
+    assert build()[0] == 0
+    assert b"class Keeper(KeeperTypes, BaseAgent)" in built.read_bytes()
+    assert not any(b"Clerk" in data for data in read_tree(tmp_path).values())
+
+
+@pytest.mark.parametrize("keeps_old_files", [True, False])
+def test_follows_a_renamed_module(built, build, tmp_path, keeps_old_files):
+    before = built.read_bytes()
+    moved = built.rename(tmp_path / "store.py")
+    for file in [] if keeps_old_files else [*tmp_path.glob("_shop_types.*")]:
+        file.unlink()
+    assert build()[0] == 0
+    assert [*read_tree(tmp_path)] == ["_store_types.py", "_store_types.pyi", "store.py"]
+    assert moved.read_bytes() == before.replace(b"_shop_types", b"_store_types")
+
+
+def test_follows_an_agent_that_was_copied_to_another_module(built, build, tmp_path):
+    copy = write(tmp_path / "store.py", built.read_bytes())
+    assert build()[0] == 0
+    assert copy.read_bytes() == built.read_bytes().replace(b"_shop_types", b"_store_types")
+
+
+def test_cleans_up_after_the_last_agent(built, build, tmp_path):
+    write(built, "# Licence\nfrom _shop_types import ClerkTypes\n\nLEFT = 1\n")
+    assert build()[0] == 0
+    assert read_tree(tmp_path) == {"shop.py": b"# Licence\n\nLEFT = 1\n"}
+
+
+@pytest.mark.parametrize(
+    ("start", "encoding", "newline"),
+    [("", "utf-8", "\r\n"), ("", "utf-8-sig", "\n"), ("#!/bin/python\n# coding: latin-1\n", "latin-1", "\n")],
+)
+def test_touches_nothing_else(build, tmp_path, start, encoding, newline):
+    text = start + AGENT.replace("(BaseAgent):", "(  # café\n\tBaseAgent,\n):").replace("    ", "\t").rstrip()
+    file = write(tmp_path / "shop.py", text.replace("\n", newline).encode(encoding))
+    file.chmod(0o750)
+    mode = file.stat().st_mode
+    assert build()[0] == 0
+    bound = text.replace("tool\n\n", "tool\n\nfrom _shop_types import ClerkTypes\n\n")
+    bound = bound.replace("\tBaseAgent,", "\tClerkTypes,\n\tBaseAgent,")
+    assert file.read_bytes() == bound.replace("\n", newline).encode(encoding)
+    assert file.stat().st_mode == mode
+
+
+def test_reports_a_syntax_error_and_changes_nothing(built, build, tmp_path):
+    edit(built, "shelf", "aisle")
+    write(tmp_path / "broken.py", AGENT + "def (\n")
+    write(tmp_path / "unrelated.py", "class A(B): print 'old'\n")
+    before = read_tree(tmp_path)
+    code, said = build()
+    assert (code, said.count("error[")) == (2, 1)
+    assert "broken.py:8: error[syntax-error]" in said
+    assert read_tree(tmp_path) == before
+
+
+def test_a_failed_write_puts_every_file_back(build, tmp_path, monkeypatch):
+    write(tmp_path / "shop.py", AGENT)
+    replace = os.replace
+
+    def refuse_the_source(draft, target):
+        if str(target).endswith("shop.py"):
+            raise PermissionError("locked")
+        replace(draft, target)
+
+    monkeypatch.setattr(os, "replace", refuse_the_source)
+    assert build() == (2, "error: locked; no file was changed\n")
+    assert read_tree(tmp_path) == {"shop.py": AGENT.encode()}
+
+
+def test_a_script_that_runs_its_agent_on_import_calls_no_tool(build, tmp_path):
+    script = AGENT.replace("return 3", "return open('ran', 'x').close() or 3") + (
+        "import asyncio\nfrom rejoinder.testing import ScriptedModel, call\n"
+        "async def main(): await Clerk(model=ScriptedModel([[call('count', shelf='a')], 'ok']))('hi')\n"
+        "asyncio.run(main())\n"
+    )
+    write(tmp_path / "shop.py", script)
+    assert build()[0] == 0
+    assert not (tmp_path / "ran").exists()
+    assert python(tmp_path, "shop.py").returncode == 0
+    assert (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "id"),
+    [
+        ("my-shop.py", "", "unimportable-module"),
+        ("json.py", "", "shadowed-module"),
+        ("shop.py", "Clerk(model='x:y').run_sync('')\nclass Late(BaseAgent): ...\n", "runs-on-import"),
+        (
+            "shop.py",
+            "    @tool\n    def a_b(self): ...\nclass ClerkA(BaseAgent):\n @tool\n def b(self): ...\n",
+            "type-name-clash",
+        ),
+    ],
+)
+def test_diagnostics(build, tmp_path, name, more, id):
+    write(tmp_path / name, AGENT + more)
+    code, said = build()
+    assert code == 2
+    assert f"error[{id}]" in said
+
+
+def test_folders_may_each_have_a_module_of_one_name(build, tmp_path):
+    for folder in ("one", "two"):
+        write(tmp_path / folder / "shop.py", AGENT.replace("shelf", folder))
+        write(tmp_path / folder / "main.py", "import shop\n")
+    assert build()[0] == 0
+    for folder in ("one", "two"):
+        assert f"    {folder}: str".encode() in (tmp_path / folder / "_shop_types.pyi").read_bytes()
+        assert python(tmp_path / folder, "main.py").returncode == 0
+
+
+def test_a_module_beside_a_script_is_no_package(build, tmp_path):
+    write(tmp_path / "web/shop.py", AGENT)
+    write(tmp_path / "web/serve.py", "if __name__ == '__main__':\n    __import__('shop')\n")
+    assert build()[0] == 0
+    assert python(tmp_path, "web/serve.py").returncode == 0
+
+
+def test_agents_may_link_in_a_circle_across_modules(build, tmp_path):
+    write(tmp_path / "ring/__init__.py", "from .a import A\n")
+    write(
+        tmp_path / "ring/a.py",
+        "from rejoinder import BaseAgent\nfrom .b import B\nclass A(BaseAgent):\n    b: B\n",
+    )
+    write(
+        tmp_path / "ring/b.py",
+        "from typing import TYPE_CHECKING\nfrom rejoinder import BaseAgent\nfrom ._a_types import AResponse\n"
+        "if TYPE_CHECKING:\n    from .a import A\nclass B(BaseAgent):\n    a: 'A | None' = None\n",
+    )
+    assert build()[0] == 0
+    done = python(tmp_path, "-c", "from ring import A, b; assert A.Response is b.AResponse")
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_generated_module_may_be_imported_first(built, tmp_path):
+    code = "from _shop_types import ClerkResponse as R; import shop; assert R is shop.Clerk.Response"
+    assert python(tmp_path, "-c", code).returncode == 0
+    assert "ImportError" in python(tmp_path, "-c", "from _shop_types import ClerkTypo").stderr
+
+
+def test_settings_exclude_files_and_list_exports(built, build, tmp_path):
+    write(tmp_path / "old/broken.py", AGENT + "raise SystemExit\n")
+    export = '{ target = "shop:Clerk", format = "typescript", output = "web/clerk.ts" }'
+    write(tmp_path / "pyproject.toml", f'[tool.rejoinder]\nexclude = ["old"]\nexports = [{export}]\n')
+    assert build("--check")[0] == 1
+    assert build() == (0, "wrote web/clerk.ts\n")
+    assert b"ClerkCountCall" in (tmp_path / "web/clerk.ts").read_bytes()
+    edit(tmp_path / "pyproject.toml", "exclude", "exlude")
+    code, said = build()
+    assert code == 2
+    assert "no setting `exlude`" in said
+
+
+@pytest.mark.timeout(120)
+def test_watch_survives_a_broken_edit(built, tmp_path):
+    command = [sys.executable, "-m", "rejoinder", "build", "--watch"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
+    with subprocess.Popen(command, cwd=tmp_path, **pipes) as watcher:
+        try:
+            for old, new, wanted in [
+                ("", "", "watching"),
+                ("shelf", "a b", "syntax-error"),
+                ("a b", "aisle", "wrote"),
+            ]:
+                if old:
+                    edit(built, old, new)
+                assert any(wanted in line for line in watcher.stdout)
+            assert b"aisle: str" in (tmp_path / "_shop_types.pyi").read_bytes()
+        finally:
+            watcher.send_signal(signal.SIGTERM)
+
+
+def test_show_draws_the_tree(tmp_path):
+    done = python(copy_built("package", tmp_path), "-m", "rejoinder", "show", "desk.support:Support")
+    for line in (
+        "billing: Billing(Claim) -> Verdict",
+        "refund -> int  [needs approval]",
+        "amount: Decimal",
+        "see above",
+    ):
+        assert line in done.stdout
+
+
+def test_a_missing_path_is_a_wrong_call(tmp_path, capsys):
+    assert main(["build", str(tmp_path / "nowhere")]) == 2
+    assert "nowhere is not a folder" in capsys.readouterr().err

@@ -1,0 +1,5 @@
+from toolkit import Researcher
+
+
+class Historian(Researcher):
+    instructions = "Stick to the sources."

@@ -1,0 +1,8 @@
+from rejoinder import BaseAgent
+
+
+class Lost(BaseAgent):
+    pass
+
+
+raise RuntimeError("no database")

@@ -1,0 +1,5 @@
+from rejoinder import BaseAgent
+
+
+class Fine(BaseAgent):
+    pass
