@@ -110,7 +110,8 @@ async def measure(url: str, prompt: str, args: argparse.Namespace) -> int:
             ratio = seconds["/plain"] / spent
             print(f"| `POST {path}` | {total / spent:.0f} | {ratio:.2f} | {cpu[path] / total * 1000:.2f} |")
 
-        print("\n| Further runs | Resident MB | Python's live blocks |\n|---|---|---|")
+        if args.memory_runs:
+            print("\n| Further runs | Resident MB | Python's live blocks |\n|---|---|---|")
         for quarter in range(5 if args.memory_runs else 0):
             if quarter:
                 await load("/runs", args.memory_runs // 4)
