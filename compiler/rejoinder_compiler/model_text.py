@@ -1,15 +1,33 @@
 """Habits of the JSON that models write."""
 
+import json
 import re
 from decimal import Decimal
+from typing import Any
 
+from pydantic_core import from_json, to_json
+
+MAX_NESTING = 100
 JSON_OPENERS = ("{", "[", '"')
 
 _FENCED = re.compile(r"```(?:[a-zA-Z]++(?!\s*+```))?(.*)```", re.DOTALL)
 _MANY_DIGITS = re.compile(r"[0-9.]{17}")
+_MANY_DIGIT_BYTES = re.compile(_MANY_DIGITS.pattern.encode())
 _STRING_OR_FRACTION = re.compile(
     r'"(?:[^"\\]++|\\.)*+"?|(-?[0-9]++\.[0-9]++(?:[eE][+-]?[0-9]{1,4})?)|[0-9]++'
 )
+
+
+def nests_too_deep(text: str) -> bool:
+    """The JSON parser stops at 200 levels, and a checkpoint must have room to wrap the value."""
+    if text.count("[") + text.count("{") <= MAX_NESTING:
+        return False
+    room = 200 - MAX_NESTING
+    try:
+        from_json("[" * room + text + "]" * room)
+    except ValueError as error:
+        return "recursion limit" in str(error)
+    return False
 
 
 def unfenced(text: str) -> str:
@@ -27,3 +45,24 @@ def with_digits_kept(text: str) -> str:
         return f'"{token[1]}"' if is_rounded else token[0]
 
     return _STRING_OR_FRACTION.sub(quote, text) if _MANY_DIGITS.search(text) else text
+
+
+class _Number(float):
+    """A float that remembers how it was written."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+def read_exactly(data: bytes) -> Any:
+    """Parses JSON so that `write_exactly` can write any part of it with all its digits."""
+    value = from_json(data)  # Always, since it also bounds the nesting.
+    return json.loads(data, parse_float=_Number) if _MANY_DIGIT_BYTES.search(data) else value
+
+
+def write_exactly(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join([f"{write_exactly(k)}:{write_exactly(v)}" for k, v in value.items()]) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join([write_exactly(item) for item in value]) + "]"
+    return value.text if isinstance(value, _Number) else to_json(value).decode()

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import ErrorDetails, SchemaValidator, ValidationError, from_json, to_json
 
 from . import core_schemas
-from .model_text import JSON_OPENERS, unfenced, with_digits_kept
+from .model_text import JSON_OPENERS, MAX_NESTING, nests_too_deep, unfenced, with_digits_kept
 from .schema_nodes import Node, nodes
 from .values import validator_of
 
@@ -68,6 +68,8 @@ class Parser:
 
     def parse(self, text: str) -> tuple[Any, str]:
         """The value, and the text that gave it. Only text that fails as it stands is repaired."""
+        if nests_too_deep(text):
+            raise Invalid(f"$: nested deeper than the limit of {MAX_NESTING} levels")
         if self._has_decimals:
             text = with_digits_kept(text)
         try:

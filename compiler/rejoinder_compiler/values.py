@@ -11,6 +11,7 @@ from pydantic_core import CoreSchema, SchemaSerializer, SchemaValidator, core_sc
 from . import core_schemas
 from . import recorded_schemas as recorded
 from .core_schemas import BASE64
+from .model_text import MAX_NESTING, nests_too_deep
 from .omittable import is_omittable
 from .schema_nodes import Node, is_hidden, nodes
 
@@ -126,7 +127,10 @@ class ValueType:
         if (b"NaN" in text or b"Infinity" in text) and _without_nan(text) != to_json(from_json(text)):
             value = self._restorer.validate_json(_without_nan(to_json(self.save(value))))
             text = _without_nan(text)
-        return value, text.decode()
+        published = text.decode()
+        if type(value) is not str and nests_too_deep(published):
+            raise ValueError(f"it is nested deeper than the limit of {MAX_NESTING} levels")
+        return value, published
 
     def dump_json(self, value: Any) -> str:
         return self.publish(value)[1]

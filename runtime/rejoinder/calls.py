@@ -13,6 +13,7 @@ from pydantic_core import ValidationError
 from rejoinder_compiler import scopes
 from rejoinder_compiler.compiled import Callee
 from rejoinder_compiler.ir import Parameter, Tool
+from rejoinder_compiler.model_text import MAX_NESTING
 from rejoinder_compiler.parsing import Invalid, describe
 from rejoinder_compiler.signatures import WHOLE_CALL
 
@@ -197,7 +198,11 @@ def _record_output(call: Call, tool: Tool, output: Any) -> None:
     try:
         succeed(call, tool.returns.check(output))
     except Exception as error:
-        reason = describe(error) if isinstance(error, ValidationError) else "It has no JSON form"
+        reason = (
+            describe(error)
+            if isinstance(error, ValidationError)
+            else f"It has no JSON form within {MAX_NESTING} levels"
+        )
         log.error(
             "%s returned a value that does not fit its return type, in call %s",
             tool.ref,

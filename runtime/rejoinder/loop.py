@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .stream import Channel
 
 MAX_CALLS_IN_A_TURN = 4096
+MAX_CALLS_IN_A_TREE = 50_000
 
 log = logging.getLogger("rejoinder")
 
@@ -64,6 +65,7 @@ class Run:
         self.settings: ModelSettings = {**inherited, **(agent.model_settings or {})}
         self.top: RunState = parent.top if parent else state
         self.call_ids: set[str] = parent.call_ids if parent else _call_ids(state)
+        self.most_call_ids: int = parent.most_call_ids if parent else len(self.call_ids) + MAX_CALLS_IN_A_TREE
         self.links_left: int = (
             min(agent.max_link_depth, parent.links_left - 1) if parent else agent.max_link_depth
         )
@@ -142,13 +144,9 @@ class Run:
         if task.cancelling() > self.cancels:  # a tool swallowed it
             raise asyncio.CancelledError
         # Were this the linked run's failure alone, every level above it could dive again.
-        too_deep = [
-            c.child.failure
-            for c in calls
-            if c.child and c.child.failure and c.child.failure.kind == "link_depth"
-        ]
-        if too_deep:
-            state.fail("link_depth", too_deep[0].message)
+        failures = (call.child.failure for call in calls if call.child and call.child.failure)
+        if runaway := next((each for each in failures if each.kind in ("link_depth", "call_limit")), None):
+            state.fail(runaway.kind, runaway.message)
         elif all(call.is_settled for call in calls):
             state.answer_calls()
         else:
@@ -177,10 +175,11 @@ class Run:
         state.reply_ms.append((perf_counter() - started) * 1000)
         for budget in self.budgets:
             budget.charge(spend)
-        if len(reply.calls) > MAX_CALLS_IN_A_TURN:
-            return state.fail(
-                "call_limit", f"The model made more than {MAX_CALLS_IN_A_TURN} calls in one turn."
+        if len(reply.calls) > min(MAX_CALLS_IN_A_TURN, self.most_call_ids - len(self.call_ids)):
+            limits = (
+                f"{MAX_CALLS_IN_A_TURN:,} calls in a turn, or {MAX_CALLS_IN_A_TREE:,} with all linked runs"
             )
+            return state.fail("call_limit", f"The model passed the limit of {limits}.")
         self._open_calls(reply, turn)
         if reply.stop in _CUT_SHORT:
             for call in state.open_calls if reply.stop == "truncated" else ():
@@ -188,6 +187,8 @@ class Run:
             state.fail(reply.stop, _CUT_SHORT[reply.stop])  # type: ignore[arg-type]
         elif not reply.calls and reply.stop == "done":
             self._take_answer(reply)
+        elif not reply.calls and reply.stop == "draft":
+            state.messages.append(UserMessage(("Now give that answer as JSON.",)))
 
     def _open_calls(self, reply: AssistantMessage, turn: int) -> None:
         calls = tuple(map(self._with_own_id, reply.calls))

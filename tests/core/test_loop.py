@@ -74,7 +74,7 @@ def test_repairs(sent, expected):
         (raw("find", '{"note": "A'), "invalid_arguments", "Invalid JSON"),
         (raw("find", "[1]"), "invalid_arguments", "object"),
         (raw("find", '{"note": "\\ud800"}'), "invalid_arguments", "Invalid JSON"),
-        (raw("find", "[" * 100_000), "invalid_arguments", "recursion limit"),
+        (raw("find", "[" * 100_000), "invalid_arguments", "limit of 100 levels"),
         (raw("find", " " * 8_000_001), "invalid_arguments", "limit of 8,000,000"),
         (call("pnig"), "unknown_tool", "The tools are: ping, find, purge."),
     ],
