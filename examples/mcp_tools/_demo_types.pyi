@@ -11,7 +11,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import date
-from typing import Any, Literal, Never, TypeAlias, overload
+from typing import Any, Literal, Never, Self, TypeAlias, overload as overload_
 
 from _library_tools_types import (
     LibraryToolsCancelled,
@@ -101,23 +101,28 @@ class _LibrarianRun(AgentOutcome[str]):
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
     def output_or_raise(self) -> str: ...
-    @overload
-    def calls(
-        self,
-        tool: Literal["loans.overdue"],
-    ) -> Sequence[LibrarianLoansOverdueCall]: ...
-    @overload
-    def calls(
-        self,
-        tool: Literal["loans.write-off"],
-    ) -> Sequence[LibrarianLoansWriteOffCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(
+        self,
+        tool: Literal["loans.overdue"],
+    ) -> Sequence[LibrarianLoansOverdueCall]: ...
+    @overload_
+    def calls(
+        self,
+        tool: Literal["loans.write-off"],
+    ) -> Sequence[LibrarianLoansWriteOffCall]: ...
+    @overload_
+    def calls(
+        self,
+        tool: Literal["loans.overdue", "loans.write-off"],
+    ) -> Sequence[LibrarianLoansOverdueCall | LibrarianLoansWriteOffCall]: ...
 
 class LibrarianToolCallStart(
     ToolCallStart[LibrarianLoansOverdueRequest | LibrarianLoansWriteOffRequest],
@@ -136,6 +141,8 @@ class LibrarianToolCallEnd(
 class _LibrarianStream(_LibraryToolsStream):
     @property
     def outcome(self) -> LibrarianOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> LibrarianEvent: ...
 
 class LibrarianTypes(LibraryTools):

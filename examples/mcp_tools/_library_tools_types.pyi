@@ -11,7 +11,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import date
-from typing import Any, Literal, Never, TypeAlias, overload
+from typing import Any, Literal, Never, Self, TypeAlias, overload as overload_
 
 from library_tools import LoansOverdueResult
 from rejoinder import (
@@ -101,23 +101,28 @@ class _LibraryToolsRun(AgentOutcome[str]):
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
     def output_or_raise(self) -> str: ...
-    @overload
-    def calls(
-        self,
-        tool: Literal["loans.overdue"],
-    ) -> Sequence[LibraryToolsLoansOverdueCall]: ...
-    @overload
-    def calls(
-        self,
-        tool: Literal["loans.write-off"],
-    ) -> Sequence[LibraryToolsLoansWriteOffCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(
+        self,
+        tool: Literal["loans.overdue"],
+    ) -> Sequence[LibraryToolsLoansOverdueCall]: ...
+    @overload_
+    def calls(
+        self,
+        tool: Literal["loans.write-off"],
+    ) -> Sequence[LibraryToolsLoansWriteOffCall]: ...
+    @overload_
+    def calls(
+        self,
+        tool: Literal["loans.overdue", "loans.write-off"],
+    ) -> Sequence[LibraryToolsLoansOverdueCall | LibraryToolsLoansWriteOffCall]: ...
 
 class LibraryToolsToolCallStart(
     ToolCallStart[LibraryToolsLoansOverdueRequest | LibraryToolsLoansWriteOffRequest],
@@ -136,6 +141,8 @@ class LibraryToolsToolCallEnd(
 class _LibraryToolsStream(RunStream[Any, Any]):
     @property
     def outcome(self) -> LibraryToolsOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> LibraryToolsEvent: ...
 
 class LibraryToolsTypes(ImportedTools[str, str]):

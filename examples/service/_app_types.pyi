@@ -11,7 +11,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
-from typing import Any, Literal, Never, TypeAlias, overload
+from typing import Any, Literal, Never, Self, TypeAlias, overload as overload_
 
 from app import Order
 from rejoinder import (
@@ -92,17 +92,22 @@ class _DeskRun(AgentOutcome[str]):
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
     def output_or_raise(self) -> str: ...
-    @overload
-    def calls(self, tool: Literal["lookup_order"]) -> Sequence[DeskLookupOrderCall]: ...
-    @overload
-    def calls(self, tool: Literal["refund"]) -> Sequence[DeskRefundCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(self, tool: Literal["lookup_order"]) -> Sequence[DeskLookupOrderCall]: ...
+    @overload_
+    def calls(self, tool: Literal["refund"]) -> Sequence[DeskRefundCall]: ...
+    @overload_
+    def calls(
+        self,
+        tool: Literal["lookup_order", "refund"],
+    ) -> Sequence[DeskLookupOrderCall | DeskRefundCall]: ...
 
 class DeskToolCallStart(ToolCallStart[DeskLookupOrderRequest | DeskRefundRequest]):
     """A tool is about to run."""
@@ -117,6 +122,8 @@ class DeskToolCallEnd(ToolCallEnd[DeskLookupOrderCall | DeskRefundCall]):
 class _DeskStream(RunStream[Any, Any]):
     @property
     def outcome(self) -> DeskOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> DeskEvent: ...
 
 class DeskTypes(BaseAgent[str, str]):

@@ -11,7 +11,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
-from typing import Any, Literal, Never, TypeAlias, overload
+from typing import Any, Literal, Never, Self, TypeAlias, overload as overload_
 from uuid import UUID
 
 from agents import Verdict
@@ -97,20 +97,25 @@ class _BillingRun(AgentOutcome[Verdict]):
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
     def output_or_raise(self) -> Verdict: ...
-    @overload
-    def calls(
-        self,
-        tool: Literal["past_refunds"],
-    ) -> Sequence[BillingPastRefundsCall]: ...
-    @overload
-    def calls(self, tool: Literal["refund"]) -> Sequence[BillingRefundCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(
+        self,
+        tool: Literal["past_refunds"],
+    ) -> Sequence[BillingPastRefundsCall]: ...
+    @overload_
+    def calls(self, tool: Literal["refund"]) -> Sequence[BillingRefundCall]: ...
+    @overload_
+    def calls(
+        self,
+        tool: Literal["past_refunds", "refund"],
+    ) -> Sequence[BillingPastRefundsCall | BillingRefundCall]: ...
 
 class BillingToolCallStart(
     ToolCallStart[BillingPastRefundsRequest | BillingRefundRequest],
@@ -162,18 +167,18 @@ class _SupportRun(AgentOutcome[str]):
     unfinished_agents: Sequence[SupportBillingUnfinished]
     """Linked runs that did not complete."""
     def output_or_raise(self) -> str: ...
-    @overload
-    def calls(
-        self,
-        tool: Literal["lookup_order"],
-    ) -> Sequence[SupportLookupOrderCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(
+        self,
+        tool: Literal["lookup_order"],
+    ) -> Sequence[SupportLookupOrderCall]: ...
 
 class SupportBillingLink(BillingResponse):
     """Decides refunds. Give it the order id and what went wrong."""
@@ -204,6 +209,8 @@ class SupportToolCallEnd(
 class _BillingStream(RunStream[Any, Any]):
     @property
     def outcome(self) -> BillingOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> BillingEvent: ...
 
 class BillingTypes(BaseAgent[Verdict, str]):
@@ -267,6 +274,8 @@ class BillingTypes(BaseAgent[Verdict, str]):
 class _SupportStream(RunStream[Any, Any]):
     @property
     def outcome(self) -> SupportOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> SupportEvent: ...
 
 class SupportTypes(BaseAgent[str, str]):

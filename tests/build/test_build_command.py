@@ -248,6 +248,11 @@ def test_show_draws_the_tree(tmp_path):
         assert line in done.stdout
 
 
+def test_a_bound_file_in_a_namespace_package_is_a_target(tmp_path):
+    done = python(copy_built("namespace", tmp_path), "-m", "rejoinder", "show", "acme/front.py:Greeter")
+    assert "greet -> str" in done.stdout, done.stderr
+
+
 def test_a_missing_path_is_a_wrong_call(tmp_path, capsys):
     assert main(["build", str(tmp_path / "nowhere")]) == 2
     assert "nowhere is not a folder" in capsys.readouterr().err

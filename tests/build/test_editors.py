@@ -34,6 +34,19 @@ def test_jedi(root, response):
     assert {"account", "at_year", "output"} <= {each.name for each in script.complete(LINE + 1, COLUMN)}
 
 
+@pytest.mark.parametrize(
+    ("body", "wanted"),
+    [
+        ('r = await agent("hello")\n    r.calls("lookup")[0].', "number"),
+        ('async with agent.stream("hello") as run:\n     async for event in run:\n      event.', "text"),
+    ],
+)
+def test_jedi_completes_calls_and_events(root, body, wanted):
+    text = TEXT.partition("response")[0] + body
+    script = jedi.Script(text, project=jedi.Project(root), environment=jedi.InterpreterEnvironment())
+    assert wanted in {each.name for each in script.complete()}
+
+
 def test_language_server(root):
     command = [Path(sys.executable).with_name("pyrefly"), "lsp"]
     text = TEXT.replace("tool_responses[0]", 'calls("balance")[0]').replace(

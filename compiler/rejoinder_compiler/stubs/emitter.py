@@ -102,7 +102,8 @@ class _Stub:
         self.agents = [*guests, *mixins]
         self.elsewhere = elsewhere
         self.problems: dict[Diagnostic, None] = {}
-        self.imports = Imports(package, [*_MEMBERS.split(), *self._declared_names()])
+        # jedi cannot match a literal to its overload. With `overload` renamed, it takes the last one.
+        self.imports = Imports(package, [*_MEMBERS.split(), "overload", *self._declared_names()])
         self.partial_names: dict[Any, str] = {
             model: name for agent in self.agents for name, model in _partial_models(agent).items()
         }
@@ -254,13 +255,15 @@ class _Stub:
 
     def _define_calls(self, agent: CompiledAgent, run: _Class) -> None:
         """There is no overload for any `str`, so that a misspelt name is an error."""
-        overloads = [
-            (self._literal(tool.name), self._of(agent, f"{tool.stem}Call")) for tool in agent.ir.tools
-        ]
+        overloads: list[tuple[ast.expr, ast.expr]] = []
         result = self._named("rejoinder.generated", "Result")
         for returned in (subscript(self.imports.name("collections.abc", "Awaitable"), result), result):
             method = subscript(self.imports.name("collections.abc", "Callable"), ast.Name("..."), returned)
             overloads.append((method, self._base(agent.bases.record, result)))
+        records = {tool.name: ast.Name(f"{tool.stem}Call") for tool in agent.ir.tools}
+        overloads += ((self._literal(name), record) for name, record in records.items())
+        if len(records) > 1:  # all that jedi sees
+            overloads.append((self._literal(*records), union(records.values())))
         for tool, record in overloads:
             run.members.append(f"    @{self.imports.name('typing', 'overload')}")
             run.define("def calls", ["self", _parameter("tool", tool)], self._list([record]))
@@ -346,6 +349,8 @@ class _Stub:
         stream = _Class(f"_{name}Stream", runs)
         stream.members.append(f"    @{self.imports.name('builtins', 'property')}")
         stream.define("def outcome", ["self"], outcome)
+        for opening in ("async def __aenter__", "def __aiter__"):  # jedi does not follow the inherited ones
+            stream.define(opening, ["self"], self._named("typing", "Self"))
         stream.define("async def __anext__", ["self"], event)
         for opening, parameters, result in (
             ("async def __call__", ["self", input, "*", previous], ast.Name(f"{name}Response")),

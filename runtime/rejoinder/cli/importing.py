@@ -137,12 +137,20 @@ def importing(modules: Iterable[Module], folders: Sequence[Path]) -> Iterator[No
         try:
             yield
         finally:
-            own = {entry.name.removesuffix(".py") for folder in folders for entry in folder.iterdir()}
-            for name in sys.modules.keys() - known:
-                if name.partition(".")[0] in own or isinstance(
-                    getattr(sys.modules[name], "__loader__", None), _StandIn
-                ):
+            new = {name: sys.modules[name] for name in sys.modules.keys() - known}
+            own = {name for name, module in new.items() if _is_directly_in(module, folders)}
+            for name, module in new.items():
+                if name.partition(".")[0] in own or isinstance(getattr(module, "__loader__", None), _StandIn):
                     del sys.modules[name]
+
+
+def _is_directly_in(module: ModuleType, folders: Sequence[Path]) -> bool:
+    spec = getattr(module, "__spec__", None)
+    if not isinstance(spec, ModuleSpec) or "." in spec.name:
+        return False
+    return any(
+        Path(each).parent in folders for each in spec.submodule_search_locations or [spec.origin or ""]
+    )
 
 
 def load(module: Module) -> ModuleType:

@@ -9,6 +9,8 @@ from typing import Any
 
 from rejoinder_compiler.compiled import compiled
 from rejoinder_compiler.diagnostics import DeclarationError
+from rejoinder_compiler.settings import load_settings
+from rejoinder_compiler.stubs.sources import Project
 
 from ..agent import BaseAgent
 from .errors import UsageError
@@ -90,11 +92,8 @@ def import_source(source: str) -> ModuleType:
 def module_of(file: Path) -> tuple[Path, str]:
     """The folder to import a file from, and its module's name."""
     file = file.resolve()
-    root = file.parent
-    while (root / "__init__.py").exists():
-        root = root.parent
-    parts = file.relative_to(root).with_suffix("").parts
-    return root, ".".join(parts[:-1] if parts[-1] == "__init__" else parts)
+    module = Project(file, load_settings(file)).module(file)
+    return module.root, module.name
 
 
 def describe_import_error(error: BaseException) -> str:

@@ -10,7 +10,7 @@
 # fmt: off
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, Self, TypeAlias, overload as overload_
 
 from app import Stock
 from pydantic import BaseModel
@@ -58,15 +58,15 @@ class _ClerkRun(AgentOutcome[Stock]):
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
     def output_or_raise(self) -> Stock: ...
-    @overload
-    def calls(self, tool: Literal["count"]) -> Sequence[ClerkCountCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(self, tool: Literal["count"]) -> Sequence[ClerkCountCall]: ...
 
 class ClerkToolCallStart(ToolCallStart[ClerkCountRequest]):
     """A tool is about to run."""
@@ -91,6 +91,8 @@ class ClerkPartialOutput(PartialOutput[ClerkPartialStock]):
 class _ClerkStream(RunStream[Any, Any]):
     @property
     def outcome(self) -> ClerkOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> ClerkEvent: ...
 
 class ClerkTypes(BaseAgent[Stock, str]):

@@ -10,7 +10,7 @@
 # fmt: off
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, Self, TypeAlias, overload as overload_
 
 from rejoinder import (
     AgentCancelled,
@@ -58,18 +58,18 @@ class _TranslatorRun(AgentOutcome[str]):
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
     def output_or_raise(self) -> str: ...
-    @overload
-    def calls(
-        self,
-        tool: Literal["translate"],
-    ) -> Sequence[TranslatorTranslateCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(
+        self,
+        tool: Literal["translate"],
+    ) -> Sequence[TranslatorTranslateCall]: ...
 
 class TranslatorResponse(_TranslatorRun, AgentResponse[str]):
     """A completed run of Translator."""
@@ -126,15 +126,15 @@ class _HistorianRun(AgentOutcome[int]):
     unfinished_agents: Sequence[HistorianTranslatorUnfinished]
     """Linked runs that did not complete."""
     def output_or_raise(self) -> int: ...
-    @overload
-    def calls(self, tool: Literal["cite"]) -> Sequence[HistorianCiteCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(self, tool: Literal["cite"]) -> Sequence[HistorianCiteCall]: ...
 
 class HistorianTranslatorLink(TranslatorResponse):
     link: Literal["translator"]
@@ -164,6 +164,8 @@ class HistorianPartialOutput(PartialOutput[int]):
 class _HistorianStream(RunStream[Any, Any]):
     @property
     def outcome(self) -> HistorianOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> HistorianEvent: ...
 
 class HistorianTypes(Researcher):

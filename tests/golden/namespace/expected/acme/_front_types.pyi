@@ -10,7 +10,7 @@
 # fmt: off
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, Self, TypeAlias, overload as overload_
 
 from rejoinder import (
     AgentCancelled,
@@ -55,15 +55,15 @@ class _GreeterRun(AgentOutcome[str]):
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
     def output_or_raise(self) -> str: ...
-    @overload
-    def calls(self, tool: Literal["greet"]) -> Sequence[GreeterGreetCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(self, tool: Literal["greet"]) -> Sequence[GreeterGreetCall]: ...
 
 class GreeterToolCallStart(ToolCallStart[GreeterGreetRequest]):
     """A tool is about to run."""
@@ -78,6 +78,8 @@ class GreeterToolCallEnd(ToolCallEnd[GreeterGreetCall]):
 class _GreeterStream(RunStream[Any, Any]):
     @property
     def outcome(self) -> GreeterOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> GreeterEvent: ...
 
 class GreeterTypes(BaseAgent[str, str]):

@@ -13,7 +13,7 @@ from builtins import list as list_, str as str_
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import date as date_
 from pathlib import Path
-from typing import Any, Literal as Literal_, TypeAlias, overload
+from typing import Any, Literal as Literal_, Self, TypeAlias, overload as overload_
 
 from pydantic import BaseModel
 from pydantic.types import JsonValue
@@ -130,21 +130,26 @@ class _OddRun(AgentOutcome[OddResponse_]):
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
     def output_or_raise(self) -> OddResponse_: ...
-    @overload
-    def calls(self, tool: Literal_["shadow"]) -> Sequence[OddShadowCall]: ...
-    @overload
-    def calls(self, tool: Literal_["named"]) -> Sequence[OddNamedCall]: ...
-    @overload
-    def calls(self, tool: Literal_["pick"]) -> Sequence[OddPickCall]: ...
-    @overload
-    def calls(self, tool: Literal_["both"]) -> Sequence[OddBothCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(self, tool: Literal_["shadow"]) -> Sequence[OddShadowCall]: ...
+    @overload_
+    def calls(self, tool: Literal_["named"]) -> Sequence[OddNamedCall]: ...
+    @overload_
+    def calls(self, tool: Literal_["pick"]) -> Sequence[OddPickCall]: ...
+    @overload_
+    def calls(self, tool: Literal_["both"]) -> Sequence[OddBothCall]: ...
+    @overload_
+    def calls(
+        self,
+        tool: Literal_["shadow", "named", "pick", "both"],
+    ) -> Sequence[OddShadowCall | OddNamedCall | OddPickCall | OddBothCall]: ...
 
 class OddToolCallStart(
     ToolCallStart[OddShadowRequest | OddNamedRequest | OddPickRequest | OddBothRequest],
@@ -178,6 +183,8 @@ class OddPartialOutput(PartialOutput[OddPartialOddResponse]):
 class _OddStream(RunStream[Any, Any]):
     @property
     def outcome(self) -> OddOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> OddEvent: ...
 
 class OddTypes2(BaseAgent[OddResponse_, str_]):

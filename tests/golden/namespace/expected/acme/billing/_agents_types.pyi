@@ -10,7 +10,7 @@
 # fmt: off
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, Self, TypeAlias, overload as overload_
 
 from rejoinder import (
     AgentCancelled,
@@ -65,15 +65,15 @@ class _CashierRun(AgentOutcome[str]):
     unfinished_agents: Sequence[CashierGreeterUnfinished]
     """Linked runs that did not complete."""
     def output_or_raise(self) -> str: ...
-    @overload
-    def calls(self, tool: Literal["charge"]) -> Sequence[CashierChargeCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(self, tool: Literal["charge"]) -> Sequence[CashierChargeCall]: ...
 
 class CashierGreeterLink(GreeterResponse):
     link: Literal["greeter"]
@@ -96,6 +96,8 @@ class CashierToolCallEnd(ToolCallEnd[CashierChargeCall | GreeterGreetCall]):
 class _CashierStream(RunStream[Any, Any]):
     @property
     def outcome(self) -> CashierOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> CashierEvent: ...
 
 class CashierTypes(BaseAgent[str, str]):

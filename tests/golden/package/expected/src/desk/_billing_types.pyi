@@ -11,7 +11,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
-from typing import Any, Literal, Never, TypeAlias, overload
+from typing import Any, Literal, Never, Self, TypeAlias, overload as overload_
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -92,17 +92,22 @@ class _LedgerRun(AgentOutcome[str]):
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
     def output_or_raise(self) -> str: ...
-    @overload
-    def calls(self, tool: Literal["balance"]) -> Sequence[LedgerBalanceCall]: ...
-    @overload
-    def calls(self, tool: Literal["sign"]) -> Sequence[LedgerSignCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(self, tool: Literal["balance"]) -> Sequence[LedgerBalanceCall]: ...
+    @overload_
+    def calls(self, tool: Literal["sign"]) -> Sequence[LedgerSignCall]: ...
+    @overload_
+    def calls(
+        self,
+        tool: Literal["balance", "sign"],
+    ) -> Sequence[LedgerBalanceCall | LedgerSignCall]: ...
 
 class LedgerToolCallStart(ToolCallStart[LedgerBalanceRequest | LedgerSignRequest]):
     """A tool is about to run."""
@@ -152,15 +157,15 @@ class _BillingRun(AgentOutcome[Verdict]):
     unfinished_agents: Sequence[BillingLedgerUnfinished]
     """Linked runs that did not complete."""
     def output_or_raise(self) -> Verdict: ...
-    @overload
-    def calls(self, tool: Literal["refund"]) -> Sequence[BillingRefundCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(self, tool: Literal["refund"]) -> Sequence[BillingRefundCall]: ...
 
 class BillingLedgerLink(LedgerResponse):
     link: Literal["ledger"]
@@ -198,6 +203,8 @@ class BillingPartialOutput(PartialOutput[BillingPartialVerdict]):
 class _LedgerStream(RunStream[Any, Any]):
     @property
     def outcome(self) -> LedgerOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> LedgerEvent: ...
 
 class LedgerTypes(BaseAgent[str, str]):
@@ -261,6 +268,8 @@ class LedgerTypes(BaseAgent[str, str]):
 class _BillingStream(RunStream[Any, Any]):
     @property
     def outcome(self) -> BillingOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> BillingEvent: ...
 
 class BillingTypes(BaseAgent[Verdict, Claim]):

@@ -10,7 +10,7 @@
 # fmt: off
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, Self, TypeAlias, overload as overload_
 
 from pydantic import BaseModel
 from rejoinder import (
@@ -63,12 +63,12 @@ class _QuietRun(AgentOutcome[str]):
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
     def output_or_raise(self) -> str: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
 
 class SupportLookupCall(ToolResponse[list[str]]):
@@ -113,19 +113,24 @@ class _SupportRun(AgentOutcome[str]):
     unfinished_agents: Sequence[SupportBillingUnfinished | SupportColleagueUnfinished]
     """Linked runs that did not complete."""
     def output_or_raise(self) -> str: ...
-    @overload
-    def calls(self, tool: Literal["lookup"]) -> Sequence[SupportLookupCall]: ...
-    @overload
-    def calls(self, tool: Literal["notes.add"]) -> Sequence[SupportNoteCall]: ...
-    @overload
-    def calls(self, tool: Literal["audit"]) -> Sequence[SupportAuditCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(self, tool: Literal["lookup"]) -> Sequence[SupportLookupCall]: ...
+    @overload_
+    def calls(self, tool: Literal["notes.add"]) -> Sequence[SupportNoteCall]: ...
+    @overload_
+    def calls(self, tool: Literal["audit"]) -> Sequence[SupportAuditCall]: ...
+    @overload_
+    def calls(
+        self,
+        tool: Literal["lookup", "notes.add", "audit"],
+    ) -> Sequence[SupportLookupCall | SupportNoteCall | SupportAuditCall]: ...
 
 class SupportBillingLink(BillingResponse):
     """Decides refunds."""
@@ -208,15 +213,15 @@ class _SearchingRun(AgentOutcome[str]):
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
     def output_or_raise(self) -> str: ...
-    @overload
-    def calls(self, tool: Literal["search"]) -> Sequence[SearchingSearchCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(self, tool: Literal["search"]) -> Sequence[SearchingSearchCall]: ...
 
 class SearchingToolCallStart(ToolCallStart[SearchingSearchRequest]):
     """A tool is about to run."""
@@ -296,23 +301,36 @@ class _SeniorRun(AgentOutcome[str]):
     unfinished_agents: Sequence[SeniorBillingUnfinished | SeniorColleagueUnfinished]
     """Linked runs that did not complete."""
     def output_or_raise(self) -> str: ...
-    @overload
-    def calls(self, tool: Literal["search"]) -> Sequence[SeniorSearchCall]: ...
-    @overload
-    def calls(self, tool: Literal["lookup"]) -> Sequence[SeniorLookupCall]: ...
-    @overload
-    def calls(self, tool: Literal["notes.add"]) -> Sequence[SeniorNoteCall]: ...
-    @overload
-    def calls(self, tool: Literal["audit"]) -> Sequence[SeniorAuditCall]: ...
-    @overload
-    def calls(self, tool: Literal["escalate"]) -> Sequence[SeniorEscalateCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(self, tool: Literal["search"]) -> Sequence[SeniorSearchCall]: ...
+    @overload_
+    def calls(self, tool: Literal["lookup"]) -> Sequence[SeniorLookupCall]: ...
+    @overload_
+    def calls(self, tool: Literal["notes.add"]) -> Sequence[SeniorNoteCall]: ...
+    @overload_
+    def calls(self, tool: Literal["audit"]) -> Sequence[SeniorAuditCall]: ...
+    @overload_
+    def calls(self, tool: Literal["escalate"]) -> Sequence[SeniorEscalateCall]: ...
+    @overload_
+    def calls(
+        self,
+        tool: Literal["search", "lookup", "notes.add", "audit", "escalate"],
+    ) -> Sequence[
+        (
+            SeniorSearchCall
+            | SeniorLookupCall
+            | SeniorNoteCall
+            | SeniorAuditCall
+            | SeniorEscalateCall
+        )
+    ]: ...
 
 class SeniorBillingLink(BillingResponse):
     """Decides refunds."""
@@ -411,15 +429,15 @@ class _JudgeRun(AgentOutcome[Verdict]):
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
     def output_or_raise(self) -> Verdict: ...
-    @overload
-    def calls(self, tool: Literal["draft"]) -> Sequence[JudgeDraftCall]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    @overload_
+    def calls(self, tool: Literal["draft"]) -> Sequence[JudgeDraftCall]: ...
 
 class JudgeToolCallStart(ToolCallStart[JudgeDraftRequest]):
     """A tool is about to run."""
@@ -451,12 +469,12 @@ class _FreeRun(AgentOutcome[Any]):
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
     def output_or_raise(self) -> dict[str, Any]: ...
-    @overload
+    @overload_
     def calls(
         self,
         tool: Callable[..., Awaitable[Result]],
     ) -> Sequence[ToolResponse[Result]]: ...
-    @overload
+    @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
 
 class FreePartialOutput(PartialOutput[dict[str, Any]]):
@@ -467,6 +485,8 @@ class FreePartialOutput(PartialOutput[dict[str, Any]]):
 class _QuietStream(RunStream[Any, Any]):
     @property
     def outcome(self) -> QuietOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> QuietEvent: ...
 
 class QuietTypes(BaseAgent[str, str]):
@@ -530,6 +550,8 @@ class QuietTypes(BaseAgent[str, str]):
 class _SupportStream(_QuietStream):
     @property
     def outcome(self) -> SupportOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> SupportEvent: ...
 
 class SupportTypes(Quiet):
@@ -593,6 +615,8 @@ class SupportTypes(Quiet):
 class _SearchingStream(RunStream[Any, Any]):
     @property
     def outcome(self) -> SearchingOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> SearchingEvent: ...
 
 class SearchingTypes(BaseAgent[str, str]):
@@ -656,6 +680,8 @@ class SearchingTypes(BaseAgent[str, str]):
 class _SeniorStream(_SupportStream, _QuietStream, _SearchingStream):
     @property
     def outcome(self) -> SeniorOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> SeniorEvent: ...
 
 class SeniorTypes(Support, Searching):
@@ -719,6 +745,8 @@ class SeniorTypes(Support, Searching):
 class _JudgeStream(RunStream[Any, Any]):
     @property
     def outcome(self) -> JudgeOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> JudgeEvent: ...
 
 class JudgeTypes(Asking[Verdict]):
@@ -782,6 +810,8 @@ class JudgeTypes(Asking[Verdict]):
 class _FreeStream(RunStream[Any, Any]):
     @property
     def outcome(self) -> FreeOutcome: ...
+    async def __aenter__(self) -> Self: ...
+    def __aiter__(self) -> Self: ...
     async def __anext__(self) -> FreeEvent: ...
 
 class FreeTypes(BaseAgent[str, str]):
