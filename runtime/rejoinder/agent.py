@@ -16,13 +16,13 @@ from rejoinder_compiler.scopes import enclosing_frames
 
 from . import events, inputs
 from .construction import construct
-from .errors import ResumeError
 from .loop import Run
 from .messages import Media
 from .model import Model, ModelSettings
 from .outcomes import AgentCancelled, AgentFailed, AgentOutcome, AgentPaused, AgentResponse, UnfinishedAgent
 from .records import Decision, PendingCall, ToolRequest, ToolResponse
 from .results import outcome_of
+from .starting import new_run, resumed_run
 from .stream import RunStream
 from .threads import run_blocking
 from .tools import Context
@@ -122,7 +122,7 @@ class BaseAgent(_Fields, Generic[Output, Input]):
         self, input: RunInput[Input], previous: AgentOutcome[Any] | None = None
     ) -> "AnyOutcome[Output]":
         """Run until it completes, pauses or fails. `previous` continues that outcome's conversation."""
-        return await _finish(_new_run(self, input, previous))  # type: ignore[no-any-return]
+        return await _finish(new_run(self, input, previous))  # type: ignore[no-any-return]
 
     def run_sync(
         self, input: RunInput[Input], previous: AgentOutcome[Any] | None = None
@@ -132,7 +132,7 @@ class BaseAgent(_Fields, Generic[Output, Input]):
 
     async def resume(self, paused: AgentPaused[Any], decisions: Decisions) -> "AnyOutcome[Output]":
         """Go on from a pause, with decisions on all its pending calls or some. A pause resumes once."""
-        run = _resumed_run(self, paused, decisions)
+        run = resumed_run(self, paused, decisions)
         inputs.take_pause(paused)
         return await _finish(run)  # type: ignore[no-any-return]
 
@@ -144,13 +144,13 @@ class BaseAgent(_Fields, Generic[Output, Input]):
         self, input: RunInput[Input], previous: AgentOutcome[Any] | None = None
     ) -> "RunStream[events.AnyEvent, AnyOutcome[Output]]":
         """`run`, with events: `async with agent.stream(input) as run: async for event in run: ...`."""
-        return RunStream(_new_run(self, input, previous))
+        return RunStream(new_run(self, input, previous))
 
     def stream_resume(
         self, paused: AgentPaused[Any], decisions: Decisions
     ) -> "RunStream[events.AnyEvent, AnyOutcome[Output]]":
         """`resume`, with events."""
-        return RunStream(_resumed_run(self, paused, decisions), partial(inputs.take_pause, paused))
+        return RunStream(resumed_run(self, paused, decisions), partial(inputs.take_pause, paused))
 
     @classmethod
     def restore(cls, checkpoint: str | bytes) -> "AnyOutcome[Output]":
@@ -182,23 +182,6 @@ _BASES = Bases(
         events.AgentEnd,
     ),
 )
-
-
-def _new_run(agent: BaseAgent[Any, Any], input: Any, previous: AgentOutcome[Any] | None) -> Run:
-    if generic := vars(agent).get("__orig_class__"):
-        raise TypeError(f"types are compiled for a class, not an instance: write `class Mine({generic})`")
-    state = inputs.start(compiled(type(agent)), input, previous)
-    return Run(agent, state, make_input=input if callable(input) else None)
-
-
-def _resumed_run(agent: BaseAgent[Any, Any], paused: AgentPaused[Any], decisions: Decisions) -> Run:
-    state = inputs.decide(compiled(type(agent)), paused, decisions)
-    for owner in state.tree():
-        linked: Any = agent
-        for name in owner.link_path if owner.status is None else ():
-            if (linked := getattr(linked, name)) is None:
-                raise ResumeError(f"the run is paused in link `{name}`, which this instance does not have")
-    return Run(agent, state)
 
 
 async def _finish(run: Run) -> Any:

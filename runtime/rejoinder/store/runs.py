@@ -14,11 +14,12 @@ from uuid import UUID
 
 from rejoinder_compiler.compiled import compiled
 
-from .. import checkpoint, inputs
-from ..agent import BaseAgent, Decisions, Input, Output, RunInput, _resumed_run
+from .. import checkpoint
+from ..agent import BaseAgent, Decisions, Input, Output, RunInput
 from ..loop import Run
 from ..outcomes import Failure, Status
 from ..results import outcome_of
+from ..starting import new_run, resumed_run
 from ..state import RunState
 from ..stream import RunStream
 from .database import WAIT_SECONDS, Database
@@ -134,8 +135,8 @@ class RunStore:
             if earlier.status in ("running", "paused"):
                 raise RunConflict(f"The previous run is still {earlier.status}. It must end first.")
             previous = earlier.outcome
-        state = inputs.start(compiled(agent_class), input, previous)
-        run = Run(agent, state, make_input=input if callable(input) else None)
+        run = new_run(agent, input, previous, agent_class)
+        state = run.state
         insert = partial(
             self._rows.insert,
             run_id=state.run_id,
@@ -149,7 +150,7 @@ class RunStore:
 
     async def take(self, agent: Agent, run: StoredRun, decisions: Decisions) -> "HeldRun":
         """The first half of `resume`. Decisions that do not fit raise `ResumeError`, and leave it paused."""
-        resumed = _resumed_run(agent, run.pause, decisions)
+        resumed = resumed_run(agent, run.pause, decisions)
         take = partial(
             self._rows.take,
             run_id=run.run_id,
