@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from build.projects import SAMPLES, copy_built, many_tools, python
+from building.projects import SAMPLES, copy_built, many_tools, python
 
 PLACE = re.compile(r"([\w/\\.:-]+\.pyi?):(\d+)")
 COMMANDS = {

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from build.projects import CASES, GOLDEN, SAMPLES, copy_built, python, read_tree
+from building.projects import CASES, GOLDEN, SAMPLES, copy_built, python, read_tree
 
 # For each stub: its classes have the fields, and the field types, of the live models.
 COMPARE = """

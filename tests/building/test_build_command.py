@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from build.projects import copy_built, python, read_tree
+from building.projects import copy_built, python, read_tree
 from rejoinder.cli import main
 
 AGENT = """\

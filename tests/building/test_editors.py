@@ -8,7 +8,7 @@ from pathlib import Path
 import jedi
 import pytest
 
-from build.projects import copy_built
+from building.projects import copy_built
 
 TEXT = """\
 from desk.support import Support
