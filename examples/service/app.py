@@ -36,8 +36,7 @@ class Desk(DeskTypes, BaseAgent):
     async def lookup_order(self, order_id: int) -> Order:
         """Find one of the caller's orders."""
         order = ORDERS.get(order_id)
-        # A resumed run gets its agent from the request that resumes it, which is the manager's.
-        if order is None or self.caller not in (order.customer, "manager"):
+        if order is None or order.customer != self.caller:
             raise ToolError("There is no order with that id.")
         return order
 
@@ -74,6 +73,7 @@ async def is_manager(name: Annotated[str, Depends(user)]) -> bool:
 
 
 async def get_desk(name: Annotated[str, Depends(user)]) -> Desk:
+    """`user` is the router's `owner`, so this gets the customer also when a manager resumes the run."""
     return Desk(model=MODEL, caller=name)
 
 

@@ -1,10 +1,15 @@
+from collections.abc import AsyncIterator
+from typing import Any
+from uuid import UUID
+
 import pytest
 from fastapi import Depends, FastAPI, Header, HTTPException
 
+from rejoinder import BaseAgent, tool
 from rejoinder.fastapi import agent_router
-from rejoinder.testing import ScriptedModel
+from rejoinder.testing import ScriptedModel, call
 from serving.desk import ANN, BOB, MANAGER, Billing, customer, desk, manager
-from serving.servers import decide
+from serving.servers import decide, events_of
 
 ASK = {"input": "Refund me."}
 
@@ -108,3 +113,69 @@ async def test_routers_that_share_a_store_keep_their_runs_apart(serve, ledger):
     assert (await other_agent.get(url, headers=ANN)).status_code == 404
     assert (await other_agent.post(**decide(paused))).status_code == 404
     assert (await serve(desk(ledger), approver=None).get(url)).status_code == 404
+
+
+class Wallet(BaseAgent):
+    holder: Any
+    paid: list
+
+    @tool(needs_approval=True)
+    async def pay(self) -> None:
+        self.paid.append(self.holder)
+
+
+def wallets(owner, paid):
+    def holder(id=Depends(owner)):
+        return id
+
+    async def get_wallet(holder=Depends(holder)) -> AsyncIterator[Wallet]:
+        yield Wallet(model=ScriptedModel([[call("pay")], "Paid."]), holder=holder, paid=paid)
+        paid.append("closed")
+
+    return get_wallet
+
+
+@pytest.mark.parametrize("suffix", ["", "/stream"])
+@pytest.mark.parametrize("ann", ["ann", 7, ("acme", UUID(int=7)), None])
+async def test_a_run_goes_on_as_its_owner_whoever_approves(serve, open_store, store_url, suffix, ann):
+    def owner(name=Depends(customer)):
+        return ann if name == "ann" else name
+
+    paid = []
+    starting, resuming = (
+        serve(wallets(owner, paid), store=open_store(store_url), owner=owner, approver=manager)
+        for _ in range(2)
+    )
+    for approver in (MANAGER, MANAGER | BOB):
+        request = decide((await starting.post("/runs", json=ASK, headers=ANN)).json())
+        assert (await resuming.post(**request, headers=ANN)).status_code == 403
+        paid.clear()
+        await resuming.post(request["url"] + suffix, json=request["json"], headers=approver)
+        assert paid == [ann, "closed"]
+
+
+async def test_ag_ui_goes_on_as_the_owner_too(serve):
+    paid = []
+    client = serve(wallets(customer, paid), owner=customer, approver=manager)
+    body = {"threadId": "t", "runId": "r", "messages": [{"id": "1", "role": "user", "content": "Pay."}]}
+    _, finished = events_of(await client.post("/ag-ui", json=body, headers=ANN))[-1]
+    (interrupt,) = finished["outcome"]["interrupts"]
+    answer = {"interruptId": interrupt["id"], "status": "resolved", "payload": {"approved": True}}
+    await client.post("/ag-ui", json={**body, "resume": [answer]}, headers=MANAGER | BOB)
+    assert paid == ["closed", "ann", "closed"]
+
+
+async def test_a_run_whose_owner_was_not_kept_never_goes_on_as_the_approver(serve, store):
+    paid = []
+    wallet = Wallet(model=ScriptedModel([[call("pay")]]), holder="ann", paid=paid)
+    paused = await store.run(wallet, "Pay.", owner="ann")
+    client = serve(wallets(customer, paid), owner=customer, approver=manager)
+    response = await client.post(**decide(paused.model_dump()), headers=MANAGER | BOB)
+    assert (response.status_code, paid) == (409, [])
+
+
+def test_a_return_type_that_cannot_be_found_says_what_to_do():
+    def get_agent() -> "Missing": ...  # noqa: F821
+
+    with pytest.raises(TypeError, match=r"`get_agent`.*'Missing'.*import or define it"):
+        agent_router(get_agent)

@@ -7,6 +7,7 @@ import time
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
+from uuid import UUID
 
 import pytest
 from sqlalchemy import NullPool, create_engine
@@ -179,8 +180,8 @@ async def test_sqlite_files_are_their_owners_alone_and_forget_deleted_runs(open_
 
 async def test_tables_from_a_later_release_are_left_alone(open_store, store_url):
     await open_store(store_url).open()
-    execute(store_url, "update rejoinder_version set version = 2")
-    with pytest.raises(StoreUnavailable, match=r"version 2.*upgrade"):
+    execute(store_url, "update rejoinder_version set version = version + 1")
+    with pytest.raises(StoreUnavailable, match=r"version 3.*upgrade"):
         await open_store(store_url).open()
 
 
@@ -208,6 +209,13 @@ async def test_version_1_still_opens(open_store, store_url, ledger):
     assert ledger.entries == ["refund 5"]
     more = await store.run(agent, "More", previous_run_id=ids["completed"], owner="ann")
     assert more.messages[0].parts == ("Refund me.",)
+
+
+async def test_version_2_still_opens(open_store, store_url):
+    for name in (f"version_1.{store_url.partition(':')[0]}.sql", "version_2.sql"):
+        execute(store_url, (SAMPLES / name).read_text("utf-8"))
+    run = await open_store(store_url).get(Desk, "feb795c18d5659983e4b938ff8e4b1c3")
+    assert run.owner == ("acme", 7, UUID(int=7))
 
 
 def test_the_store_needs_no_fastapi_and_lets_python_exit(tmp_path):

@@ -3,7 +3,7 @@
 try:
     from .router import agent_router
 except ModuleNotFoundError as error:
-    error.add_note("Serving an agent needs the `fastapi` extra of rejoinder.")
+    error.add_note("Serving an agent needs an extra: install rejoinder again, with `[fastapi]`.")
     raise
 
 __all__ = ["agent_router"]

@@ -4,15 +4,17 @@ import inspect
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
 from typing import Annotated, Any, TypeAlias, get_args, get_origin, get_type_hints
 
 from fastapi import Depends, HTTPException, Request, Response, params
 from fastapi.routing import APIRoute
+from typing_extensions import Format, get_annotations
 
 from ..agent import BaseAgent
-from ..store import RunNotFound, StoredRun
+from ..store import Owner, RunNotFound, StoredRun
 from .route import ASKING_APPROVER, REFUSED, is_handled
 
 Dependency: TypeAlias = Callable[..., Any] | params.Depends
@@ -41,12 +43,7 @@ def class_given_by(dependency: Dependency) -> type[BaseAgent[Any, Any]]:
     function = inspect.unwrap(function)
     function = function if inspect.isroutine(function) else type(function).__call__
     function = getattr(function, "__func__", function)
-    hint = None
-    if inspect.isfunction(function):
-        # Only the return type is resolved: a parameter's may be visible to a type checker alone.
-        returns = SimpleNamespace(__annotations__={"return": function.__annotations__.get("return")})
-        hint = get_type_hints(returns, function.__globals__, inspect.getclosurevars(function).nonlocals)
-        hint = hint["return"]
+    hint = _return_type(function) if inspect.isfunction(function) else None
     if get_origin(hint) and get_origin(hint).__module__ == "collections.abc":  # a dependency that yields
         hint = get_args(hint)[0]
     if isinstance(hint, type) and BaseAgent in hint.__mro__[1:]:
@@ -55,6 +52,21 @@ def class_given_by(dependency: Dependency) -> type[BaseAgent[Any, Any]]:
         "`agent` must be an agent, or a dependency that names the agent's class as its return type: "
         "`def get_agent() -> Support`"
     )
+
+
+def _return_type(function: Any) -> Any:
+    # Only this hint is resolved: a parameter's may be visible to a type checker alone.
+    written = get_annotations(function, format=Format.FORWARDREF).get("return")
+    returns = SimpleNamespace(__annotations__={"return": written})
+    try:
+        return get_type_hints(returns, function.__globals__, inspect.getclosurevars(function).nonlocals)[
+            "return"
+        ]
+    except NameError as error:
+        raise TypeError(
+            f"the return type of `{function.__name__}` gives the routes their schemas, but {error}: "
+            "import or define it at the top level of that module"
+        ) from None
 
 
 def _admission(approver: Dependency | None) -> Any:
@@ -84,30 +96,63 @@ def _admission(approver: Dependency | None) -> Any:
 class _OnDemand:
     """Solves a dependency inside an endpoint. Declared on the route, its refusal would end the request."""
 
-    def __init__(self, dependency: Any) -> None:
+    def __init__(self, dependency: Any, replaced: dict[Any, Any] | None = None) -> None:
         async def solve(request: Request, value: Annotated[Any, dependency]) -> Response:
             request.scope["rejoinder.solved"] = value
             return Response()
 
         self._solve = solve
+        self._replaced = replaced or {}
         self._handlers: dict[tuple[Any, str], Callable[[Request], Any]] = {}
 
     async def __call__(self, request: Request) -> Any:
         # The path tells FastAPI which parameters come from it, and the app has the overrides.
         key = app, path = request.app, "".join(f"/{{{name}}}" for name in request.path_params) or "/"
         if key not in self._handlers:
-            route = APIRoute(path, self._solve, dependency_overrides_provider=app)
+            route = APIRoute(path, self._solve, dependency_overrides_provider=_Overrides(app, self._replaced))
             self._handlers[key] = route.get_route_handler()
         await self._handlers[key](request)
         return request.scope.pop("rejoinder.solved")
 
+    def uses(self, dependency: Any) -> bool:
+        def within(dependant: Any) -> bool:
+            return dependant.call == dependency.dependency or any(map(within, dependant.dependencies))
+
+        return within(APIRoute("/", self._solve).dependant)
+
+
+@dataclass
+class _Overrides:
+    app: Any
+    replaced: dict[Any, Any]
+
+    @property
+    def dependency_overrides(self) -> dict[Any, Any]:
+        return {**self.app.dependency_overrides, **self.replaced}
+
+
+async def _owner_of_run(request: Request) -> Any:
+    return request.scope["rejoinder.owner"]
+
 
 class Access:
-    def __init__(self, owner: Dependency | None, approver: Dependency | None) -> None:
+    def __init__(
+        self, agent: BaseAgent[Any, Any] | Dependency, owner: Dependency | None, approver: Dependency | None
+    ) -> None:
+        self.agent = constant(agent) if isinstance(agent, BaseAgent) else depends(agent)
         self.owner = constant(None) if owner is None else depends(owner)
         self.admission = _admission(approver)
         self.identify = _OnDemand(self.owner)
         self.admit = _OnDemand(self.admission)
+        self._make_agent = _OnDemand(self.agent, {self.owner.dependency: _owner_of_run})
+        self.acts_for_owner = self._make_agent.uses(self.owner)
+        self.ownerless_agent = constant(None) if self.acts_for_owner else self.agent
+        """The agent, or `None` if it is made from `owner`, and so must wait for `agent_for`."""
+
+    async def agent_for(self, request: Request, owner: Owner) -> Any:
+        """The agent of a run's owner, whoever calls. Otherwise an approved refund would go to the manager."""
+        request.scope["rejoinder.owner"] = owner
+        return await self._make_agent(request)
 
     async def readable(self, request: Request, read: Callable[[], Awaitable[StoredRun]]) -> StoredRun:
         """The run, for its owner, or for an approver while it is paused."""

@@ -9,9 +9,10 @@ from fastapi import APIRouter, Request, Response
 from rejoinder_compiler.compiled import compiled
 
 from ..agent import BaseAgent
-from ..store import DEFAULT_URL, HeldRun, RunStore
+from ..records import Decision
+from ..store import DEFAULT_URL, HeldRun, RunStore, StoredRun
 from . import ag_ui
-from .access import Access, Dependency, class_given_by, constant, depends
+from .access import Access, Dependency, class_given_by
 from .bodies import ResumeBody, bodies_of
 from .decisions import Pause
 from .route import route_class
@@ -32,35 +33,45 @@ def agent_router(
     """Routes that start, stream, read and resume an agent's runs.
 
     Args:
-        agent: An instance, or a dependency whose return annotation is the agent's class.
+        agent: An instance, or a dependency whose return annotation is the agent's class. If it depends
+            on `owner`, it gets the run's owner also when someone else resumes the run.
         store: Where runs are kept: `sqlite:///PATH`, `postgresql://...` or a `RunStore`.
         owner: A dependency that gives the caller's id. Another owner's run is a 404.
         approver: A dependency that admits a caller by returning a true value. Those it admits may read and
             resume any paused run. Without it nobody can resume.
         max_body_bytes: A larger body gets 413.
     """
-    is_instance = isinstance(agent, BaseAgent)
     cls = type(agent) if isinstance(agent, BaseAgent) else class_given_by(agent)
     declared = compiled(cls)
     bodies = bodies_of(declared)
     runs = store if isinstance(store, RunStore) else RunStore(store)
-    access = Access(owner, approver)
-    given_agent = constant(agent) if is_instance else depends(agent)
+    access = Access(agent, owner, approver)
 
     async def start(body: Any, agent: Any, owner: Any) -> HeldRun:
-        previous = body.previous_run_id
-        return await runs.start(agent, body.input, previous_run_id=previous, owner=owner, agent_class=cls)
+        return await runs.start(
+            agent,
+            body.input,
+            previous_run_id=body.previous_run_id,
+            owner=owner,
+            keep_owner=access.acts_for_owner,
+            agent_class=cls,
+        )
 
-    async def take(run_id: str, body: ResumeBody, agent: Any) -> HeldRun:
+    async def take(request: Request, run: StoredRun, decisions: list[Decision], agent: Any) -> HeldRun:
+        if agent is None:
+            agent = await access.agent_for(request, run.owner)
+        return await runs.take(agent, run, decisions)
+
+    async def resume(request: Request, run_id: str, body: ResumeBody, agent: Any) -> HeldRun:
         run = await runs.get(cls, run_id)
-        return await runs.take(agent, run, Pause(run.pause).decide_all(body.decisions))
+        return await take(request, run, Pause(run.pause).decide_all(body.decisions), agent)
 
     async def finish(held: HeldRun, response: Response) -> Response:
         outcome = await held.finish()
         return _keep_headers(response, json_response(outcome, status_of(outcome)))
 
     def stream(held: HeldRun, response: Response, projection: Any = None) -> Response:
-        return _keep_headers(response, RunEvents(declared, held, projection or TypedEvents()))
+        return _keep_headers(response, RunEvents(held, projection or TypedEvents()))
 
     start_body: Any = bodies.start
     router = APIRouter(route_class=route_class(max_body_bytes))
@@ -80,7 +91,7 @@ def agent_router(
     async def start_run(
         body: start_body,
         owner: Annotated[Any, access.owner],
-        agent: Annotated[Any, given_agent],
+        agent: Annotated[Any, access.agent],
         response: Response,
     ) -> Response:
         """Run the agent until it completes, pauses or fails."""
@@ -90,7 +101,7 @@ def agent_router(
     async def stream_run(
         body: start_body,
         owner: Annotated[Any, access.owner],
-        agent: Annotated[Any, given_agent],
+        agent: Annotated[Any, access.agent],
         response: Response,
     ) -> Response:
         """Run the agent, with server-sent events. A disconnect cancels the run."""
@@ -98,17 +109,25 @@ def agent_router(
 
     @router.post("/runs/{run_id}/resume", dependencies=[access.admission], **as_json)
     async def resume_run(
-        run_id: str, body: ResumeBody, agent: Annotated[Any, given_agent], response: Response
+        run_id: str,
+        body: ResumeBody,
+        request: Request,
+        agent: Annotated[Any, access.ownerless_agent],
+        response: Response,
     ) -> Response:
         """Decide on pending calls, and go on. One request takes a pause; any other gets 409."""
-        return await finish(await take(run_id, body, agent), response)
+        return await finish(await resume(request, run_id, body, agent), response)
 
     @router.post("/runs/{run_id}/resume/stream", dependencies=[access.admission], **as_events)
     async def stream_resumed_run(
-        run_id: str, body: ResumeBody, agent: Annotated[Any, given_agent], response: Response
+        run_id: str,
+        body: ResumeBody,
+        request: Request,
+        agent: Annotated[Any, access.ownerless_agent],
+        response: Response,
     ) -> Response:
         """Resume, with server-sent events. A disconnect cancels the run."""
-        return stream(await take(run_id, body, agent), response)
+        return stream(await resume(request, run_id, body, agent), response)
 
     async def get_run(run_id: str, request: Request, response: Response) -> Response:
         """The run's outcome, or that it is still running."""
@@ -118,7 +137,10 @@ def agent_router(
         return _keep_headers(response, json_response(body))
 
     async def run_ag_ui(
-        body: RunAgentInput, request: Request, agent: Annotated[Any, given_agent], response: Response
+        body: RunAgentInput,
+        request: Request,
+        agent: Annotated[Any, access.ownerless_agent],
+        response: Response,
     ) -> Response:
         """Start or resume a run for an AG-UI front end."""
         paused = None
@@ -129,9 +151,11 @@ def agent_router(
             await access.admit(request)
             run = await runs.get(cls, run_id)
             paused = run.pause
-            held = await runs.take(agent, run, [*ag_ui.decisions_of(body.resume, paused)])
+            held = await take(request, run, [*ag_ui.decisions_of(body.resume, paused)], agent)
         else:
             owner = await access.identify(request)
+            if agent is None:
+                agent = await access.agent_for(request, owner)
             held = await start(ag_ui.start_of(body, bodies), agent, owner)
         return stream(held, response, ag_ui.AgUiEvents(body, held.run_id, paused))
 

@@ -9,8 +9,6 @@ from fastapi import Response
 from fastapi.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
-from rejoinder_compiler.compiled import CompiledAgent
-
 from ..store import HeldRun
 
 PING_SECONDS = 15
@@ -42,8 +40,7 @@ class RunEvents(Response):
 
     media_type = EventStream.media_type
 
-    def __init__(self, agent: CompiledAgent, held: HeldRun, projection: Projection) -> None:
-        self.agent = agent
+    def __init__(self, held: HeldRun, projection: Projection) -> None:
         self.held = held
         self.projection = projection
         self.status_code = 200
@@ -74,7 +71,7 @@ class RunEvents(Response):
                 watcher = asyncio.create_task(watch())
                 try:
                     async for event in stream:
-                        if self._is_public(event):
+                        if event.kind != "thinking_delta":
                             await write(self.projection.event(event))
                 finally:
                     watcher.cancel()
@@ -82,15 +79,6 @@ class RunEvents(Response):
             await write(self.projection.outcome(self.held.outcome), more=False)
         if self.background:
             await self.background()
-
-    def _is_public(self, event: Any) -> bool:
-        if event.kind != "text_delta":
-            return bool(event.kind != "thinking_delta")
-        # A structured answer's text holds the secret and excluded fields that its dump hides.
-        agent = self.agent
-        for name in event.link_path:
-            agent = agent.target(next(link for link in agent.ir.links if link.name == name))
-        return not agent.ir.output.is_sensitive
 
 
 _LINE_ENDS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}

@@ -1,11 +1,12 @@
 """Keeps runs in SQLite or PostgreSQL, so that any process can read, continue or resume them."""
 
 from .errors import RunConflict, RunNotFound, StoreUnavailable
+from .owners import Owner
 
 try:
-    from .runs import DEFAULT_URL, HeldRun, Owner, RunStore, StoredRun
+    from .runs import DEFAULT_URL, HeldRun, RunStore, StoredRun
 except ModuleNotFoundError as error:
-    error.add_note("The run store needs the `fastapi` or the `postgres` extra of rejoinder.")
+    error.add_note("The run store needs an extra: install rejoinder again, with `[fastapi]` or `[postgres]`.")
     raise
 
 __all__ = [

@@ -1,37 +1,39 @@
 """Starts, reads and resumes stored runs."""
 
 import asyncio
-import hashlib
-import json
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
-from uuid import UUID
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeAlias, cast
+
+from typing_extensions import TypeVar
 
 from rejoinder_compiler.compiled import compiled
 
 from .. import checkpoint
-from ..agent import BaseAgent, Decisions, Input, Output, RunInput
+from ..agent import BaseAgent, Decisions
 from ..loop import Run
 from ..outcomes import Failure, Status
 from ..results import outcome_of
 from ..starting import new_run, resumed_run
 from ..state import RunState
 from ..stream import RunStream
+from . import owners
 from .database import WAIT_SECONDS, Database
 from .errors import RunConflict, RunNotFound
 from .leases import Keeper, Lease
+from .owners import Owner
 from .rows import Rows
 
 if TYPE_CHECKING:
     from ..agent import AnyOutcome
 
 Agent: TypeAlias = BaseAgent[Any, Any]
-Owner: TypeAlias = str | int | UUID | tuple["Owner", ...] | None
+Input = TypeVar("Input", contravariant=True)
+Outcome = TypeVar("Outcome", covariant=True, default="AnyOutcome[Any]")
 
 DEFAULT_URL = "sqlite:///rejoinder-runs.db"
 
@@ -42,20 +44,30 @@ _ABANDONED = Failure(
 )
 
 
+# An agent and its class, by the methods that a build retypes, so that stored outcomes are exact too.
+class _Runs(Protocol[Input, Outcome]):
+    async def run(self, input: Input) -> Outcome: ...
+
+
+class _Restores(Protocol[Outcome]):
+    def restore(self, checkpoint: str) -> Outcome: ...
+
+
 @dataclass(frozen=True)
-class StoredRun:
+class StoredRun(Generic[Outcome]):
     """A run as it was when it was read."""
 
-    agent_class: type[Agent]
+    agent_class: _Restores[Outcome]
     run_id: str
     session_id: str
     status: Status | Literal["running"]
     _owner: str | None = field(repr=False)
+    _kept_owner: str | None = field(repr=False)
     _revision: int = field(repr=False)
     _checkpoint: str = field(repr=False)
 
     @cached_property
-    def outcome(self) -> "AnyOutcome[Any]":
+    def outcome(self) -> Outcome:
         """Raises `RunConflict` while it runs, and `CheckpointError` if it no longer fits the agent."""
         if self.status == "running":
             raise RunConflict("The run is still running. Read it again later.")
@@ -68,8 +80,17 @@ class StoredRun:
             raise RunConflict(f"The run is {self.status}, not paused. Another request may have resumed it.")
         return self.outcome
 
+    @property
+    def owner(self) -> Owner:
+        """Raises `RunConflict` unless the run was started with `keep_owner`, or with no owner."""
+        if self._owner is None:
+            return None
+        if self._kept_owner is None:
+            raise RunConflict("The run must go on as its owner, whose id was not kept. Start a new run.")
+        return owners.load(self._kept_owner)
+
     def belongs_to(self, owner: Owner) -> bool:
-        return self._owner == _key(owner)
+        return self._owner == owners.key(owner)
 
 
 class RunStore:
@@ -89,31 +110,44 @@ class RunStore:
         """Connect now, to find a fault at start-up or in a health check. Raises `StoreUnavailable`."""
         await self._database.run(partial(self._rows.read, run_id=""))
 
-    async def get(self, agent_class: type[Agent], run_id: str) -> StoredRun:
+    async def get(self, agent_class: _Restores[Outcome], run_id: str) -> StoredRun[Outcome]:
         """A run of this agent, whoever owns it. Raises `RunNotFound`."""
         row = await self._database.run(partial(self._rows.read, run_id=run_id)) if _is_id(run_id) else None
-        if row is None or row.agent != compiled(agent_class).ir.name:
+        if row is None or row.agent != compiled(cast(type, agent_class)).ir.name:
             raise RunNotFound
         return StoredRun(
-            agent_class, run_id, row.session_id, row.status, row.owner, row.revision, row.checkpoint
+            agent_class,
+            run_id,
+            row.session_id,
+            row.status,
+            row.owner,
+            row.kept_owner,
+            row.revision,
+            row.checkpoint,
         )
 
     async def run(
         self,
-        agent: BaseAgent[Output, Input],
-        input: RunInput[Input],
+        agent: _Runs[Input, Outcome],
+        input: Input,
         *,
         previous_run_id: str | None = None,
         owner: Owner = None,
-    ) -> "AnyOutcome[Output]":
-        """`agent.run`, stored. An earlier run must have the same owner."""
-        return await (await self.start(agent, input, previous_run_id=previous_run_id, owner=owner)).finish()
+        keep_owner: bool = False,
+    ) -> Outcome:
+        """`agent.run`, stored. An earlier run must have the same owner.
 
-    async def resume(
-        self, agent: BaseAgent[Output, Any], run: StoredRun, decisions: Decisions
-    ) -> "AnyOutcome[Output]":
+        The owner is stored as a hash. With `keep_owner` the id is stored too, for `StoredRun.owner`.
+        """
+        held = await self.start(
+            cast(Agent, agent), input, previous_run_id=previous_run_id, owner=owner, keep_owner=keep_owner
+        )
+        return cast(Outcome, await held.finish())
+
+    async def resume(self, agent: _Runs[Any, Outcome], run: StoredRun[Any], decisions: Decisions) -> Outcome:
         """`agent.resume`, stored. Of all who read this pause, one takes it; the rest get `RunConflict`."""
-        return await (await self.take(agent, run, decisions)).finish()
+        held = await self.take(cast(Agent, agent), run, decisions)
+        return cast(Outcome, await held.finish())
 
     async def start(
         self,
@@ -122,6 +156,7 @@ class RunStore:
         *,
         previous_run_id: str | None = None,
         owner: Owner = None,
+        keep_owner: bool = False,
         agent_class: type[Agent] | None = None,
     ) -> "HeldRun":
         """The first half of `run`. A test double is recorded as the `agent_class` that it stands in for."""
@@ -142,13 +177,14 @@ class RunStore:
             run_id=state.run_id,
             agent=state.agent.ir.name,
             session_id=state.session_id,
-            owner=_key(owner),
+            owner=owners.key(owner),
+            kept_owner=owners.dump(owner) if keep_owner else None,
             checkpoint=_if_abandoned(state),
         )
         await self._database.run(insert)
         return HeldRun(self, run, 0)
 
-    async def take(self, agent: Agent, run: StoredRun, decisions: Decisions) -> "HeldRun":
+    async def take(self, agent: Agent, run: StoredRun[Any], decisions: Decisions) -> "HeldRun":
         """The first half of `resume`. Decisions that do not fit raise `ResumeError`, and leave it paused."""
         resumed = resumed_run(agent, run.pause, decisions)
         take = partial(
@@ -165,7 +201,7 @@ class RunStore:
         self, run_id: str | None = None, *, session_id: str | None = None, owner: Owner = None
     ) -> int:
         """Delete the runs that match all that is given, and count them. One that is running stops."""
-        given = {"run_id": run_id, "session_id": session_id, "owner": _key(owner)}
+        given = {"run_id": run_id, "session_id": session_id, "owner": owners.key(owner)}
         columns = {name: value for name, value in given.items() if value is not None}
         if not columns:
             raise TypeError("delete needs a run_id, a session_id or an owner")
@@ -280,20 +316,3 @@ def _check_stand_in(agent: Agent, declared: type[Agent]) -> None:
 
 def _is_id(text: str) -> bool:
     return bool(_ID.fullmatch(text))
-
-
-def _key(owner: Owner) -> str | None:
-    return None if owner is None else hashlib.sha256(json.dumps(_identity(owner)).encode()).hexdigest()
-
-
-def _identity(owner: Owner) -> Any:
-    if isinstance(owner, tuple):
-        return [_identity(part) for part in owner]
-    if owner is None or isinstance(owner, str):
-        return owner
-    if isinstance(owner, int | UUID) and not isinstance(owner, bool):
-        return str(owner)
-    # An object's text may change between requests, or be the same for two users.
-    raise TypeError(
-        f"an owner is an id (a str, an int, a UUID or a tuple of them), not a {type(owner).__name__}"
-    )
