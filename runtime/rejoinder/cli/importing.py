@@ -24,6 +24,7 @@ from rejoinder_compiler.stubs.sources import Module, Source
 
 from .. import agent
 from ..generated import live_type
+from ..loop import Run
 
 
 class _RunRefused(BaseException):
@@ -130,7 +131,7 @@ def importing(modules: Iterable[Module], folders: Sequence[Path]) -> Iterator[No
         mock.patch.object(sys, "dont_write_bytecode", True),
         mock.patch.object(sys, "argv", sys.argv[:1]),
         mock.patch.object(sys, "stdin", io.StringIO()),
-        mock.patch.object(agent, "Run", _refuse),
+        mock.patch.object(Run, "__init__", _refuse),
         contextlib.redirect_stdout(sys.stderr),
     ):
         importlib.invalidate_caches()
