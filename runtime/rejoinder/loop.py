@@ -185,10 +185,8 @@ class Run:
             for call in state.open_calls if reply.stop == "truncated" else ():
                 call.fail("truncated", "The reply was cut off, so this call did not run.")
             state.fail(reply.stop, _CUT_SHORT[reply.stop])  # type: ignore[arg-type]
-        elif not reply.calls and reply.stop == "done":
+        elif not reply.calls and reply.stop != "continue":
             self._take_answer(reply)
-        elif not reply.calls and reply.stop == "draft":
-            state.messages.append(UserMessage(("Now give that answer as JSON.",)))
 
     def _open_calls(self, reply: AssistantMessage, turn: int) -> None:
         calls = tuple(map(self._with_own_id, reply.calls))
@@ -216,6 +214,8 @@ class Run:
         try:
             state.output, text = parser.parse_answer(reply.decoded or reply.text)
         except Invalid as invalid:
+            if reply.stop == "draft":
+                return state.messages.append(UserMessage(("Now give that answer as JSON.",)))
             if state.output_retries >= self.agent.max_output_retries:
                 return state.fail(
                     "invalid_output", f"The answer does not fit the output type. {invalid.public}"

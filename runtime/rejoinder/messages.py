@@ -7,8 +7,12 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic_core import from_json
 
-StopReason: TypeAlias = Literal["done", "truncated", "refused", "filtered", "continue"]
-"""Why a reply ended. Whether it holds calls is read from the reply; `continue` asks for another turn."""
+StopReason: TypeAlias = Literal["done", "truncated", "refused", "filtered", "continue", "draft"]
+"""Why a reply ended. Whether it holds calls is read from the reply.
+
+`continue` asks for another turn. `draft` is an answer that was not held to the output's schema: if it does
+not fit, it is asked for again without using up `max_output_retries`.
+"""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
