@@ -401,3 +401,17 @@ def test_show_says_what_was_relaxed_and_why(capsys):
     assert "\x1b" not in shown
     with pytest.raises(UsageError, match="openai, openai-chat, anthropic"):
         show_for_provider(Offer(), "antropic")
+
+
+@pytest.mark.parametrize("profile", [profiles.OPENAI, profiles.ANTHROPIC, profiles.GEMINI])
+@pytest.mark.parametrize(("length", "keyword"), [(1000, "properties"), (60, "anyOf")])
+def test_a_long_chain_of_shared_definitions(profile, length, keyword):
+    definitions = {f"D{length}": {"type": "integer"}}
+    for step in range(length):
+        onward = {"$ref": f"#/$defs/D{step + 1}"}
+        both = [onward] * 2 if keyword == "anyOf" else {"a": onward, "b": onward}
+        definitions[f"D{step}"] = {keyword: both} | ({} if keyword == "anyOf" else {"type": "object"})
+    source = {"type": "object", "properties": {"x": {"$ref": "#/$defs/D0"}}, "$defs": definitions}
+    (lowered,) = lower(Offer((ToolSpec("t", "", source),)), profile).tools
+    assert lowered.schema["$defs"].keys() == {f"D{step}" for step in range(1, length)}
+    assert lowered.decoder.decode('{"x": null}') == "{}"

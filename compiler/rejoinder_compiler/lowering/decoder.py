@@ -4,16 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_core import from_json, to_json
-
-from ..model_text import unfenced, with_digits_kept
+from ..model_text import read_exactly, unfenced, write_exactly
 from .references import DEFS
 
 _JSON_TYPES = {
     type(None): "null",
     bool: "boolean",
     int: "integer",
-    float: "number",
     str: "string",
     list: "array",
     dict: "object",
@@ -21,7 +18,7 @@ _JSON_TYPES = {
 
 
 def json_type(value: Any) -> str:
-    return _JSON_TYPES.get(type(value), "string")
+    return "number" if isinstance(value, float) else _JSON_TYPES.get(type(value), "string")
 
 
 def has_type(value: Any, schema: dict[str, Any]) -> bool:
@@ -44,17 +41,17 @@ class Decoder:
         if not (self.wrapper or self.source_names or (self.null_omits and "null" in text)):
             return None
         try:
-            written = from_json(with_digits_kept(unfenced(text)))
-        except (ValueError, TypeError):
+            written = read_exactly(unfenced(text).encode())
+        except ValueError:
             return None
         value = self._restore(written, [self.schema]) if self.null_omits else written
         if isinstance(value, dict):
             if self.wrapper and value.keys() == {self.wrapper}:
-                return to_json(value[self.wrapper]).decode()
+                return write_exactly(value[self.wrapper])
             renamed = {self.source_names.get(key, key): child for key, child in value.items()}
             # With one parameter under both its names, leave the unknown key for validation to refuse.
             value = renamed if len(renamed) == len(value) else value
-        return None if value == written else to_json(value).decode()
+        return None if value == written else write_exactly(value)
 
     def _restore(self, value: Any, schemas: list[Any]) -> Any:
         """`schemas` are all that the value may be an instance of, so that a union is read in one pass."""
@@ -68,7 +65,8 @@ class Decoder:
             ]
         if len(options) > 1:
             ranks = [self._rank(value, option) for option in options]
-            options = [option for option, rank in zip(options, ranks, strict=True) if rank == max(ranks)]
+            best = max(ranks)
+            options = [option for option, rank in zip(options, ranks, strict=True) if rank == best]
         return {
             key: self._restore(child, [_property_schema(option, key) for option in options])
             for key, child in value.items()

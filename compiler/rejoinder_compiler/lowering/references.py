@@ -52,7 +52,9 @@ class References:
             return not self.is_recursive(ref)
         return not self._graph[ref] and len(repr(self.target(ref))) < _SMALL
 
-    def accepts_null(self, schema: Any, inside: tuple[str, ...] = ()) -> bool:
+    def accepts_null(self, schema: Any, known: dict[str, bool] | None = None) -> bool:
+        """`known` holds the answer for each reference met so far, which is no while it is being found."""
+        known = {} if known is None else known
         if not isinstance(schema, dict):
             return bool(schema)
         if schema.get("nullable") is True:
@@ -62,12 +64,14 @@ class References:
             return False
         if None not in schema.get("enum", [None]) or schema.get("const") is not None:
             return False
-        ref = schema.get("$ref")
-        if ref and (ref in inside or not self.accepts_null(self.target(ref), (*inside, ref))):
+        if (ref := schema.get("$ref")) and ref not in known:
+            known[ref] = False
+            known[ref] = self.accepts_null(self.target(ref), known)
+        if ref and not known[ref]:
             return False
         branches = schema.get("anyOf") or schema.get("oneOf") or [True]
-        return any(self.accepts_null(branch, inside) for branch in branches) and all(
-            self.accepts_null(part, inside) for part in schema.get("allOf", ())
+        return any(self.accepts_null(branch, known) for branch in branches) and all(
+            self.accepts_null(part, known) for part in schema.get("allOf", ())
         )
 
     @cached_property

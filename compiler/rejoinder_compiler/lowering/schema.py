@@ -39,8 +39,8 @@ class SchemaLowering:
         self._dialect = dialect
         self._references = References(source)
         self._def_names: dict[str, str] = {}
-        self._defs: dict[str, Schema] = {}
-        self._open_cycles = 0
+        self._unwritten: list[tuple[str, str]] = []
+        self._in_cycle = False
         self._cycle_uses = 0
 
     def parameters(self) -> Schema:
@@ -75,8 +75,12 @@ class SchemaLowering:
 
     def _finish(self, root: Schema) -> Schema:
         root.pop("title", None)
-        if self._defs:
-            root["$defs"] = self._defs
+        # The list grows as it is read. Recursion would overflow on a long chain of definitions.
+        for ref, path in self._unwritten:
+            self._in_cycle = self._references.is_recursive(ref)
+            root.setdefault("$defs", {})[self._def_names[ref]] = self._node(
+                self._references.target(ref), path
+            )
         return root
 
     def _node(self, source: Any, path: str) -> Schema:
@@ -199,12 +203,12 @@ class SchemaLowering:
     def _object(self, source: Schema, node: Schema, path: str) -> None:
         dialect = self._dialect
         declared = source.get("properties", {})
-        required = list(dict.fromkeys(source["required"])) if isinstance(source.get("required"), list) else []
+        required = dict.fromkeys(source["required"] if isinstance(source.get("required"), list) else ())
         extra = source.get("additionalProperties")
         if dialect.closed:
             if extra is not False and (extra is not None or not declared):
                 raise NotStrict(f"{path} allows arbitrary keys")
-            if not declared.keys() >= set(required):
+            if not declared.keys() >= required.keys():
                 raise NotStrict(f"{path} requires a key that it does not describe")
             node.setdefault("type", "object")
             self._check_literals(declared, path)
@@ -219,8 +223,8 @@ class SchemaLowering:
             child, child_path, cycle_uses = declared[name], f"{path}.{name}", self._cycle_uses
             properties[name] = self._node(child, child_path)
             if name in required:
-                if self._cycle_uses > cycle_uses and self._open_cycles and dialect.recursion != "yes":
-                    required.remove(name)
+                if self._cycle_uses > cycle_uses and self._in_cycle and dialect.recursion != "yes":
+                    del required[name]
                     self._describe(properties[name], {"required": True}, child_path)
             elif not self._references.accepts_null(child):
                 omits.append(name)
@@ -236,7 +240,7 @@ class SchemaLowering:
         if dialect.all_required:
             node["required"] = list(properties)
         elif required:
-            node["required"] = required
+            node["required"] = list(required)
         if extra is not None:
             node["additionalProperties"] = (
                 extra if isinstance(extra, bool) else self._node(extra, f"{path}.*")
@@ -268,9 +272,7 @@ class SchemaLowering:
                 ref.rpartition("/")[2].strip("#") or "Root", _DEF_NAME, self._def_names.values()
             )
             self._def_names[ref] = name
-            self._open_cycles += recursive
-            self._defs[name] = self._node(self._references.target(ref), path)
-            self._open_cycles -= recursive
+            self._unwritten.append((ref, path))
         self._cycle_uses += recursive
         node: Schema = {"$ref": DEFS + self._def_names[ref]}
         if self._dialect.closed or "anyOf" in siblings:
