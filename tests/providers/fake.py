@@ -159,23 +159,40 @@ def says(codec, text):
 
 
 def calls(codec, name, arguments, call_id="c1"):
-    """A turn that thinks, under the signature "SIGNED", and then makes one call."""
-    text = json.dumps(arguments)
-    return {
-        OpenAIChat: chat(None, [(call_id, name, text)], reasoning_content="SIGNED"),
-        OpenAIResponses: responses(
-            {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "SIGNED"},
-            {"type": "function_call", "id": "fc_1", "call_id": call_id, "name": name, "arguments": text},
-        ),
-        Anthropic: anthropic(
-            {"type": "thinking", "thinking": "", "signature": "SIGNED"},
-            {"type": "tool_use", "id": call_id, "name": name, "input": arguments},
-            stop="tool_use",
-        ),
-        Gemini: gemini(
-            {"functionCall": {"id": call_id, "name": name, "args": arguments}, "thoughtSignature": "SIGNEDAA"}
-        ),
-    }[codec]
+    return calls_many(codec, (call_id, name, arguments))
+
+
+def calls_many(codec, *made):
+    """A turn that thinks, under the signature "SIGNED", and then makes calls: id, name and arguments."""
+    if codec is OpenAIChat:
+        written = [(call_id, name, json.dumps(arguments)) for call_id, name, arguments in made]
+        return chat(None, written, reasoning_content="SIGNED")
+    if codec is OpenAIResponses:
+        items = [
+            {
+                "type": "function_call",
+                "id": f"fc_{n}",
+                "call_id": call_id,
+                "name": name,
+                "arguments": json.dumps(args),
+            }
+            for n, (call_id, name, args) in enumerate(made, 1)
+        ]
+        return responses(
+            {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "SIGNED"}, *items
+        )
+    if codec is Anthropic:
+        blocks = [
+            {"type": "tool_use", "id": call_id, "name": name, "input": args} for call_id, name, args in made
+        ]
+        return anthropic(
+            {"type": "thinking", "thinking": "", "signature": "SIGNED"}, *blocks, stop="tool_use"
+        )
+    first, *rest = (
+        {"functionCall": ({"id": call_id} if call_id else {}) | {"name": name, "args": args}}
+        for call_id, name, args in made
+    )
+    return gemini(first | {"thoughtSignature": "SIGNEDAA"}, *rest)
 
 
 def streams(codec, *pieces):
@@ -196,6 +213,53 @@ def streams(codec, *pieces):
         ),
         {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 7}},
     ]
+
+
+def streamed(codec, whole):
+    """A whole reply as a stream, with its text and arguments in pieces."""
+
+    def pieces(text):
+        return [text[start : start + 3] for start in range(0, len(text), 3)]
+
+    if codec is OpenAIChat:
+        (choice,) = whole["choices"]
+        message = choice["message"]
+        events = [chunk(reasoning_content=message.get("reasoning_content"))]
+        events += [chunk(content=piece) for piece in pieces(message["content"] or "")]
+        for index, call in enumerate(message["tool_calls"]):
+            function = call["function"]
+            events.append(
+                chunk(tool_calls=[call | {"index": index, "function": function | {"arguments": ""}}])
+            )
+            for piece in pieces(function["arguments"]):
+                events.append(chunk(tool_calls=[{"index": index, "function": {"arguments": piece}}]))
+        return [*events, chunk(choice["finish_reason"]), whole | {"choices": []}, "[DONE]"]
+    if codec is Gemini:
+        (candidate,) = whole["candidates"]
+        events = [gemini(part, finish=None) for part in candidate["content"]["parts"]]
+        return [*events, whole | {"candidates": [{"finishReason": candidate["finishReason"]}]}]
+    if codec is OpenAIResponses:
+        events = []
+        for item in whole["output"]:
+            for part in item.get("content", ()):
+                events += [{"type": "response.output_text.delta", "delta": p} for p in pieces(part["text"])]
+            events.append({"type": "response.output_item.done", "item": item})
+        return [*events, {"type": f"response.{whole['status']}", "response": whole}]
+    events = [{"type": "message_start", "message": whole | {"content": [], "stop_reason": None}}]
+    for index, block in enumerate(whole["content"]):
+        start, deltas = block, []
+        if block["type"] == "text":
+            start, deltas = (
+                block | {"text": ""},
+                [{"type": "text_delta", "text": p} for p in pieces(block["text"])],
+            )
+        elif block["type"] == "tool_use":
+            start, text = block | {"input": {}}, json.dumps(block["input"])
+            deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces(text)]
+        events.append({"type": "content_block_start", "index": index, "content_block": start})
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+    end = {"type": "message_delta", "delta": {"stop_reason": whole["stop_reason"]}, "usage": whole["usage"]}
+    return [*events, end, {"type": "message_stop"}]
 
 
 class Heard(list):

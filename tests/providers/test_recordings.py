@@ -193,7 +193,7 @@ def reasoning_state(value):
         value[key] for key in ("signature", "encrypted_content", "reasoning_content", "phase") if key in value
     ]
     if "thoughtSignature" in value:
-        found.append(base64.b64decode(value["thoughtSignature"], b"-_"))
+        found.append(base64.b64decode(value["thoughtSignature"].replace("-", "+").replace("_", "/")))
     if value.get("type") == "redacted_thinking":
         found.append(value["data"])
     return found + reasoning_state(list(value.values()))

@@ -87,6 +87,19 @@ async def test_commentary_is_not_part_of_the_answer(server):
 async def test_a_reply_that_used_its_whole_cap_is_cut_off_whatever_the_server_says(server):
     server.script(says(OpenAIResponses, "Half an"))
     assert (await ask(OpenAIResponses("m", base_url=server.url), max_output_tokens=5)).stop == "truncated"
+    assert (await ask(OpenAIResponses("m", base_url=server.url), max_output_tokens=4)).stop == "done"
+
+
+async def test_reasoning_is_asked_for_and_taken_from_wherever_it_comes(server):
+    model, whole = OpenAIResponses("gpt-5", base_url=server.url), fake.calls(OpenAIResponses, "look", {})
+    events = json.loads(json.dumps(fake.streamed(OpenAIResponses, whole)))
+    events[0]["item"]["encrypted_content"] = None
+    server.script(sse(*events))
+    await ask(model, HELLO, await ask(model, heard=Heard()), ToolResult("c1", "look", "ok"))
+    assert server.last["include"] == ["reasoning.encrypted_content"]
+    assert server.last["input"][1]["encrypted_content"] == "SIGNED"
+    await ask(OpenAIResponses("gpt-4o", base_url=server.url))
+    assert "include" not in server.last
 
 
 def piece(arguments, name=None, **where):
@@ -180,26 +193,6 @@ async def test_event_stream_syntax(server):
     body = f"\ufeff{lines}\r\n: ping\n\ndata:\n\nevent: x\ndata: {end.replace(chr(10), '')}".encode()
     server.script(Raw([bytes([byte]) for byte in body], content_type="text/event-stream"))
     assert (await ask(OpenAIChat("m", base_url=server.url), heard=Heard())).text == "é\u2028"
-
-
-@pytest.mark.parametrize("streamed", [False, True])
-@pytest.mark.parametrize(("codec", "name"), [(OpenAIChat, "local"), (Gemini, "gemini-2.5-flash")])
-async def test_tools_and_a_schema_go_in_separate_requests(server, codec, name, streamed):
-    answers = ["It is mild.", '{"city": "Paris", "celsius": null}']
-    server.script(*(sse(*streams(codec, *text)) if streamed else says(codec, text) for text in answers))
-    heard = Heard() if streamed else None
-    reply = await ask(codec(name, base_url=server.url), offer=WITH_OUTPUT, heard=heard)
-
-    sent = [json.dumps(seen.body) for seen in server.seen]
-    assert [
-        ('"tools"' in body, "response_format" in body or "responseJsonSchema" in body) for body in sent
-    ] == [
-        (True, False),
-        (False, True),
-    ]
-    assert "It is mild." in sent[1]
-    assert (reply.text, reply.decoded, reply.requests) == (answers[1], '{"city":"Paris"}', 2)
-    assert heard.joined() == answers[1] if streamed else reply.usage == TokenUsage(20, 10)
 
 
 @pytest.mark.parametrize("text", ['{"city": "Paris"}', 'Here:\n```json\n{"city": "Paris"}\n```', '{"city'])

@@ -12,7 +12,7 @@ from socket import socket
 import pytest
 import trustme
 
-from providers.fake import CODECS, FakeServer, Heard, Raw, ask, chat, error, says, sse, streams
+from providers.fake import CODECS, FakeServer, Heard, Raw, ask, chat, error, says, sse, streamed, streams
 from rejoinder.model import ModelError
 from rejoinder.providers import Anthropic, Gemini, OpenAIChat, OpenAIResponses, resolve
 from rejoinder.providers.servers import SERVERS, locate
@@ -67,11 +67,11 @@ def waits(monkeypatch):
         (Raw(b"<html>WORDS</html>", 200, "text/html"), "provider_error", 3),
     ],
 )
-@pytest.mark.parametrize("streamed", [False, True])
-async def test_each_failure_has_its_kind(server, waits, reply, kind, attempts, streamed):
+@pytest.mark.parametrize("listens", [False, True])
+async def test_each_failure_has_its_kind(server, waits, reply, kind, attempts, listens):
     server.script(reply)
     raised = await failure(
-        OpenAIChat("m", base_url=server.url, api_key=KEY), heard=Heard() if streamed else None
+        OpenAIChat("m", base_url=server.url, api_key=KEY), heard=Heard() if listens else None
     )
     assert (raised.kind, len(server.seen)) == (kind, attempts)
     assert "WORDS" in raised.detail and "WORDS" not in raised.message
@@ -117,9 +117,26 @@ async def test_a_stream_that_fails_before_any_text_is_retried(server, waits, cod
     assert reply.text == heard.joined() == "Hi."
 
 
-async def test_a_stream_left_open_after_its_end_is_not_waited_for(server):
-    server.script(sse(*streams(OpenAIChat, "Hi."), "[DONE]", then="hang"))
-    assert (await ask(OpenAIChat("m", base_url=server.url), heard=Heard())).text == "Hi."
+@pytest.mark.parametrize("codec", [OpenAIChat, OpenAIResponses, Anthropic])
+@pytest.mark.parametrize("then", ["hang", "drop"])
+async def test_a_stream_is_whole_at_its_last_event(server, codec, then):
+    server.script(sse(*streamed(codec, says(codec, "Hi.")), then=then))
+    assert (await ask(codec("m", base_url=server.url, timeout=5), heard=Heard())).text == "Hi."
+
+
+@every_codec
+@pytest.mark.parametrize(
+    ("words", "kind"),
+    [
+        (json.dumps({"error": {"code": 503, "message": "WORDS"}}, indent=2), "overloaded"),
+        ('data: {"object": "error", "message": "WORDS"}', "stream_error"),
+        ("<html>\nWORDS</html>", "stream_error"),
+    ],
+)
+async def test_an_error_in_a_stream_keeps_its_words_however_it_is_written(server, codec, words, kind):
+    server.script(Raw(f": ping\r\n\r\n{words}".encode(), content_type="text/event-stream"))
+    raised = await failure(codec("m", base_url=server.url, max_retries=0), heard=Heard())
+    assert raised.kind == kind and "WORDS" in raised.detail
 
 
 async def test_a_listeners_own_error_is_not_taken_for_the_providers(server):
@@ -234,13 +251,32 @@ async def test_a_private_certificate_authority(monkeypatch, tmp_path, variable):
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     monkeypatch.delenv("SSL_CERT_FILE", raising=False)
-    async with FakeServer(context) as server:
+    async with FakeServer() as earlier, FakeServer(context) as server:
+        earlier.script(chat("Hi."))
+        await ask(OpenAIChat("m", base_url=earlier.url))
         server.script(Raw(json.dumps(chat("Hi.")).encode()))
         if variable:
             monkeypatch.setenv(variable, str(tmp_path / "ca.pem"))
             assert (await ask(OpenAIChat("m", base_url=server.url))).text == "Hi."
         else:
             assert "SSL_CERT_FILE" in (await failure(OpenAIChat("m", base_url=server.url))).message
+
+
+async def test_certificates_that_cannot_be_read(server, monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "absent.pem"))
+    raised = await failure(OpenAIChat("m", base_url=server.url.replace("http", "https")))
+    assert "SSL_CERT_FILE could not be read" in raised.message and "absent.pem" in raised.detail
+
+
+def test_a_known_providers_address_brings_its_quirks_and_no_key(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("DEEPSEEK_API_KEY", KEY)
+    endpoint = locate(SERVERS["openai-chat"], f"{SERVERS['deepseek'].url}/v1", None)
+    assert (endpoint.server.provider, endpoint.server.output, endpoint.key) == (
+        "deepseek",
+        "json_and_prompt",
+        None,
+    )
 
 
 async def test_connections_are_shared_between_model_objects(server):

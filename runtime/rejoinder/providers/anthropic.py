@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from rejoinder_compiler.lowering import Lowered, LoweredOffer
+from rejoinder_compiler.model_text import read_exactly
 
 from ..messages import AssistantMessage, Media, Message, StopReason, TokenUsage, ToolCall
 from .base import HttpModel
@@ -110,7 +111,9 @@ def _blocks(message: Message, conversation: Conversation) -> list[Json]:
         return [_part(part) for part in message.parts]
     if message.role == "assistant":
         return _assistant(message, conversation)
-    result = {"tool_use_id": conversation.wire_id(message.call_id), "content": message.content}
+    # An error with no text is refused.
+    content = message.content or ("The call failed." if message.is_error else "")
+    result = {"tool_use_id": conversation.wire_id(message.call_id), "content": content}
     return [{"type": "tool_result", **result, "is_error": message.is_error}]
 
 
@@ -148,6 +151,9 @@ class _Reader(Reader):
         self._blocks: dict[Any, Json] = {}
         self._pieces: dict[tuple[Any, str], list[str]] = {}
 
+    def parse(self, data: bytes) -> Any:
+        return read_exactly(data)
+
     def feed(self, event: Json) -> Sequence[Delta]:
         kind = event.get("type")
         if kind == "content_block_delta":
@@ -166,6 +172,8 @@ class _Reader(Reader):
             # Each count is a running total, and a later event may leave some out.
             usage = event.get("usage") or self._message.pop("usage", None) or {}
             self._usage |= {name: total for name, total in usage.items() if total is not None}
+        elif kind == "message_stop":
+            self.ended = True
         return ()
 
     def _add(self, index: Any, field: str, piece: Any) -> Sequence[Delta]:

@@ -2,20 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar
 
 from rejoinder_compiler.lowering import Lowered, LoweredOffer
 
-from ..messages import AssistantMessage, Message, TokenUsage, UserMessage
+from ..messages import AssistantMessage, Message
 from ..model import ModelError, ModelRequest, ModelSettings, OnDelta
 from .answers import ProseGate, Unwrapper, is_meant_as_json
 from .conversation import Conversation
 from .servers import Server, server_named
 from .wire import Json, Reader
-
-_ASK_FOR_JSON = UserMessage(("Now give that answer as JSON.",))
 
 
 class HttpModel(ABC):
@@ -121,13 +119,9 @@ class HttpModel(ABC):
 
 
 async def _ask(
-    conversation: Conversation,
-    request: ModelRequest,
-    on_delta: OnDelta | None,
-    answer_only: bool = False,
-    aside: Sequence[Message] = (),
+    conversation: Conversation, request: ModelRequest, on_delta: OnDelta | None, answer_only: bool = False
 ) -> AssistantMessage:
-    return await _send()(conversation, conversation.body(request.messages, answer_only, aside), on_delta)
+    return await _send()(conversation, conversation.body(request.messages, answer_only), on_delta)
 
 
 @cache
@@ -145,22 +139,16 @@ async def _ask_apart(
     if _is_correction(request):
         return await _ask(conversation, request, on_delta, answer_only=True)
     gate = None if on_delta is None else ProseGate(on_delta)
-    draft = await _ask(conversation, request, gate)
-    if draft.calls or draft.stop != "done" or is_meant_as_json(draft.text):
-        if gate:
-            await gate.flush()
-        return draft
-    aside = (draft, _ASK_FOR_JSON) if draft.text.strip() else ()
-    answer = await _ask(conversation, request, on_delta, answer_only=True, aside=aside)
-    totals = [
-        first if second is None else (first or 0) + second
-        for first, second in zip(astuple(draft.usage), astuple(answer.usage), strict=True)
-    ]
-    return replace(answer, usage=TokenUsage(*totals), thinking=draft.thinking + answer.thinking, requests=2)
+    reply = await _ask(conversation, request, gate)
+    if not reply.calls and reply.stop == "done" and not is_meant_as_json(reply.text):
+        return replace(reply, stop="draft")
+    if gate:
+        await gate.flush()
+    return reply
 
 
 def _is_correction(request: ModelRequest) -> bool:
-    """Whether this run's last reply was an answer, which the loop has sent back as invalid."""
+    """Whether this run's last reply was an answer, which the loop has sent back: a draft, or invalid."""
     if request.turn == 0 or len(request.messages) < 2:
         return False
     answer, last = request.messages[-2:]

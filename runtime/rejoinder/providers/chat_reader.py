@@ -25,6 +25,7 @@ class _Call:
     name: Any = None
     arguments: list[str] = field(default_factory=list)
     extra: Json = field(default_factory=dict)
+    named_again: bool = False
 
 
 class ChatReader(Reader):
@@ -94,8 +95,12 @@ class ChatReader(Reader):
         """Some servers number every call 0, or not at all, so a new id starts a new call."""
         index, call_id = fragment.get("index"), fragment.get("id")
         call = self._open_calls.get(call_id or None if index is None else index)
-        if call is None or (call_id and call.id and call_id != call.id) or _restarts(call, fragment):
-            self._calls.append(call := _Call(call_id))
+        if call is None or _starts_another(call, fragment):
+            name = call.name if call and call.named_again else None
+            call = _Call(call_id, (fragment.get("function") or {}).get("name") or name)
+            self._calls.append(call)
+        elif (fragment.get("function") or {}).get("name") and call.arguments:
+            call.named_again = True
         call.id = call.id or call_id
         self._open_calls |= dict.fromkeys((index, call.id, None), call)
         return call
@@ -160,6 +165,9 @@ class ChatReader(Reader):
             extra["content"] += [{"type": "text", "text": text}] if text else []
         elif self._reasoning_key:
             extra[self._reasoning_key] = thinking
+        elif thinking:
+            # It came between tags, and some models lose the thread unless it goes back there.
+            extra["content"] = f"{_OPEN}{thinking}{_CLOSE}\n\n{text}"
         if self._details:
             extra["reasoning_details"] = list(map(_whole_detail, self._details))
         call_extras = [call.extra for call in self._calls]
@@ -208,21 +216,26 @@ class _ThinkTags:
 def _extend(call: _Call, fragment: Json) -> None:
     function = fragment.get("function") or {}
     call.name = call.name or function.get("name")
-    if (arguments := function.get("arguments")) is not None:
+    if (arguments := function.get("arguments")) not in (None, ""):
         call.arguments.append(arguments if isinstance(arguments, str) else dumps(arguments).decode())
     if extra := fragment.get("extra_content"):
         call.extra["extra_content"] = extra
 
 
-def _restarts(call: _Call, fragment: Json) -> bool:
-    """With no id to go by, a name starts a new call unless it only repeats that of an unfinished one."""
+def _starts_another(call: _Call, fragment: Json) -> bool:
+    """Some servers repeat the name in every piece, so the same name counts only between two whole objects."""
     function = fragment.get("function") or {}
-    if not (call.name and function.get("name")):
-        return False
-    if function["name"] != call.name:
+    call_id, name, arguments = fragment.get("id"), function.get("name"), function.get("arguments")
+    if call_id and call_id != call.id and (call.id or (name and call.name)):
         return True
-    opens = isinstance(arguments := function.get("arguments"), dict) or str(arguments).startswith("{")
-    return opens and as_object("".join(call.arguments)) is not None
+    if name and call.name and name != call.name:
+        return True
+    opens = isinstance(arguments, dict) or str(arguments).lstrip().startswith("{")
+    closed = call.arguments and call.arguments[-1].rstrip()[-1:] in ("}", "")
+    return (
+        bool((name or call.named_again) and opens and closed)
+        and as_object("".join(call.arguments)) is not None
+    )
 
 
 def _whole_detail(pieces: list[Json]) -> Json:

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from rejoinder_compiler.lowering import LoweredOffer, Profile, lower
+from rejoinder_compiler.model_text import write_exactly
 from rejoinder_compiler.offer import Offer
 
 from ..messages import AssistantMessage, Message, ToolCall
 from ..model import ModelRequest
-from .servers import Server, locate
+from .servers import Server, locate, seller_of
 from .wire import Json, Reply, dumps, expect
 
 if TYPE_CHECKING:
@@ -87,19 +88,13 @@ class Conversation:
             and self._encoded <= len(request.messages)
         )
 
-    def body(self, messages: Sequence[Message], answer_only: bool, aside: Sequence[Message] = ()) -> bytes:
-        """The request. `aside` follows the messages in this request alone."""
-        if self._encoded < len(messages):
-            self._history += self._encode(messages[self._encoded :])
-            self._encoded = len(messages)
+    def body(self, messages: Sequence[Message], answer_only: bool) -> bytes:
+        if items := self.model.encode(messages[self._encoded :], self):
+            self._history += b"," + dumps(items)[1:-1]
+        self._encoded = len(messages)
         head = self._heads.get(answer_only) or self._heads.setdefault(answer_only, self._head(answer_only))
-        tail = self._encode(aside) if aside else b""
         with memoryview(self._history) as history:
-            return b"".join((head, history[1:] if head.endswith(b"[") else history, tail, b"]}"))
-
-    def _encode(self, messages: Sequence[Message]) -> bytes:
-        items = self.model.encode(messages, self)
-        return b"," + dumps(items)[1:-1] if items else b""
+            return b"".join((head, history[1:] if head.endswith(b"[") else history, b"]}"))
 
     def _head(self, answer_only: bool) -> bytes:
         """The request up to its open list of messages."""
@@ -117,14 +112,14 @@ class Conversation:
         return b'{"tools":[%b],%b' % (tools, head[1:]) if tools else head
 
     def message(self, reply: Reply) -> AssistantMessage:
-        output = self.lowered.output
+        output, model = self.lowered.output, expect(str, reply.model or self.model.name)
         return AssistantMessage(
             text=reply.text,
             calls=tuple([self._call(*call) for call in reply.calls]),
             stop=reply.stop,
             usage=reply.usage,
-            model=expect(str, reply.model or self.model.name),
-            provider=self.server.provider,
+            model=model,
+            provider=seller_of(model) if self.server.unknown else self.server.provider,
             thinking=reply.thinking,
             media=tuple(reply.media),
             decoded=output.decoder.decode(reply.text) if output and not reply.calls else None,
@@ -133,7 +128,7 @@ class Conversation:
 
     def _call(self, call_id: Any, name: Any, arguments: Any) -> ToolCall:
         if not isinstance(arguments, str):
-            arguments = "" if arguments is None else dumps(arguments).decode()
+            arguments = "" if arguments is None else write_exactly(arguments)
         call_id, name = str(call_id or ""), expect(str, name or "")
         tool = self.lowered.tool_called(name)
         if tool is None:
@@ -144,7 +139,7 @@ class Conversation:
         """The turn as received, if this server sent it whole. Another would refuse its signatures."""
         native = message.native
         ours = isinstance(native, dict) and native.get("origin") == self._origin
-        return native["turn"] if ours and message.stop in ("done", "continue") else None
+        return native["turn"] if ours and message.stop in ("done", "continue", "draft") else None
 
     def wire_id(self, call_id: str) -> str:
         if self.server.call_id.fullmatch(call_id):

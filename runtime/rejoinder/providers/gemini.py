@@ -8,8 +8,9 @@ from typing import Any
 from urllib.parse import quote
 
 from rejoinder_compiler.lowering import Lowered, LoweredOffer
+from rejoinder_compiler.model_text import read_exactly
 
-from ..messages import AssistantMessage, Media, Message, StopReason, TokenUsage, ToolCall
+from ..messages import AssistantMessage, Media, Message, StopReason, TokenUsage
 from .base import HttpModel
 from .conversation import Conversation
 from .errors import Fault
@@ -78,8 +79,9 @@ class Gemini(HttpModel):
 
     def encode(self, messages: Sequence[Message], conversation: Conversation) -> list[Json]:
         items = []
+        unnumbered: set[str] = set()
         for role, group in groupby(messages, key=lambda message: message.role):
-            if parts := [part for message in group for part in _parts(message, conversation)]:
+            if parts := [part for message in group for part in _parts(message, conversation, unnumbered)]:
                 items.append({"role": "model" if role == "assistant" else "user", "parts": parts})
         return items
 
@@ -87,14 +89,16 @@ class Gemini(HttpModel):
         return _Reader()
 
 
-def _parts(message: Message, conversation: Conversation) -> list[Json]:
+def _parts(message: Message, conversation: Conversation, unnumbered: set[str]) -> list[Json]:
+    """`unnumbered` gathers the calls that Gemini gave no id. They go back with none, as do their results."""
     if message.role == "user":
         return [_part(part) for part in message.parts]
     if message.role == "assistant":
-        return _assistant(message, conversation)
+        return _assistant(message, conversation, unnumbered)
     name = conversation.lowered.wire_name(message.name)
     response = {"error" if message.is_error else "output": message.content}
-    return [{"functionResponse": {"id": message.call_id, "name": name, "response": response}}]
+    number = {} if message.call_id in unnumbered else {"id": message.call_id}
+    return [{"functionResponse": {**number, "name": name, "response": response}}]
 
 
 def _part(part: str | Media) -> Json:
@@ -105,19 +109,25 @@ def _part(part: str | Media) -> Json:
     return {"inlineData": {"mimeType": part.media_type, "data": part.as_base64()}}
 
 
-def _assistant(message: AssistantMessage, conversation: Conversation) -> list[Json]:
-    def call_part(call: ToolCall) -> Json:
-        name = conversation.lowered.wire_name(call.name)
-        return {"functionCall": {"id": call.id, "name": name, "args": as_object(call.arguments) or {}}}
-
+def _assistant(message: AssistantMessage, conversation: Conversation, unnumbered: set[str]) -> list[Json]:
     native = conversation.native_turn(message)
-    calls = [call_part(call) for call in message.calls]
-    if native is not None:
-        remaining = iter(calls)
-        return [part | next(remaining, {}) if "functionCall" in part else part for part in native]
-    if calls:
-        calls[0]["thoughtSignature"] = _FOREIGN_SIGNATURE
-    return [{"text": message.text}, *calls] if message.text else calls
+    if native is None:
+        parts: list[Json] = [{"text": message.text}] if message.text else []
+        parts += [{"functionCall": {"id": call.id}} for call in message.calls]
+    else:
+        parts = [dict(part) for part in native]
+    calls = [part for part in parts if "functionCall" in part]
+    for part, call in zip(calls, message.calls, strict=False):
+        if not part["functionCall"].get("id"):
+            unnumbered.add(call.id)
+        number = {} if call.id in unnumbered else {"id": call.id}
+        name = conversation.lowered.wire_name(call.name)
+        part["functionCall"] = {**number, "name": name, "args": as_object(call.arguments) or {}}
+    # Gemini 3 refuses a call with no signature, which is how other providers and its elders write them.
+    by_elder = _BEFORE_GEMINI_3.search(message.model or "")
+    if calls and (native is None or (by_elder and not _BEFORE_GEMINI_3.search(conversation.model.name))):
+        calls[0].setdefault("thoughtSignature", _FOREIGN_SIGNATURE)
+    return parts
 
 
 class _Reader(Reader):
@@ -129,6 +139,9 @@ class _Reader(Reader):
         self._blocked = False
         self._usage: Json = {}
         self._model: Any = None
+
+    def parse(self, data: bytes) -> Any:
+        return read_exactly(data)
 
     def whole(self, body: Json) -> Reply:
         self.feed(body)
@@ -173,8 +186,7 @@ class _Reader(Reader):
             model=self._model,
             native=parts,
             media=[
-                Media(media_type=expect(str, blob["mimeType"]), data=base64.b64decode(blob["data"], b"-_"))
-                for blob in blobs
+                Media(media_type=expect(str, blob["mimeType"]), data=_bytes(blob["data"])) for blob in blobs
             ],
         )
 
@@ -187,6 +199,11 @@ class _Reader(Reader):
         if reason != "STOP":
             raise Fault("provider_error", f"finishReason: {reason} {self._ending.get('finishMessage', '')}")
         return "done"
+
+
+def _bytes(data: str) -> bytes:
+    """Google writes base64 in either alphabet."""
+    return base64.b64decode(data.replace("-", "+").replace("_", "/"))
 
 
 def _joined(parts: list[Json]) -> list[Json]:

@@ -1,6 +1,7 @@
 """OpenAI's Responses protocol."""
 
 import base64
+import re
 from collections.abc import Sequence
 
 from rejoinder_compiler.lowering import Lowered, LoweredOffer
@@ -18,6 +19,7 @@ _SETTINGS = {
     "parallel_tool_calls": "parallel_tool_calls",
     "reasoning_effort": "reasoning",
 }
+_REASONING_MODEL = re.compile(r"\b(gpt-[5-9]|o\d)")
 _THINKING_DELTAS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
@@ -51,6 +53,9 @@ class OpenAIResponses(HttpModel):
             fields["reasoning"] = (
                 {"effort": effort} if effort == "none" else {"effort": effort, "summary": "auto"}
             )
+        if effort or _REASONING_MODEL.search(self.name):
+            # Unstored reasoning can be replayed only with this. Azure and gateways wait to be asked.
+            fields["include"] = ["reasoning.encrypted_content"]
         if instructions:
             fields["instructions"] = instructions
         if output:
@@ -131,6 +136,7 @@ class _Reader(Reader):
         if kind == "response.output_item.done":
             self._items.append(event["item"])
         elif kind in _ENDINGS:
+            self.ended = True
             self._response = {"status": kind.removeprefix("response."), **event["response"]}
             if self._response.get("error"):
                 raise ErrorReply(self._response)
@@ -139,11 +145,20 @@ class _Reader(Reader):
     def finish(self) -> Reply | None:
         if self._response is None:
             return None
-        # The last event repeats the items, but some servers leave them out of it.
-        listed = self._response.get("output") or []
-        return self.whole(
-            {**self._response, "output": self._items if len(self._items) >= len(listed) else listed}
-        )
+        # The last event repeats the items. Some servers leave them out of it.
+        items, listed = self._items, self._response.get("output") or []
+        if len(listed) > len(items):
+            items = listed
+        # Azure may give the encrypted reasoning only there.
+        encrypted = {item.get("id"): item.get("encrypted_content") for item in listed}
+        for item in items:
+            if (
+                item["type"] == "reasoning"
+                and encrypted.get(item.get("id"))
+                and not item.get("encrypted_content")
+            ):
+                item["encrypted_content"] = encrypted[item.get("id")]
+        return self.whole({**self._response, "output": items})
 
     def whole(self, body: Json) -> Reply:
         status = body.get("status")
@@ -173,7 +188,7 @@ class _Reader(Reader):
             stop = "filtered" if reason == "content_filter" else "truncated"
         elif refusal:
             stop = "refused"
-        elif self._token_cap and (usage.output_tokens or 0) >= self._token_cap:
+        elif self._token_cap and usage.output_tokens == self._token_cap:
             stop = "truncated"
         elif commentary and not answer and not calls:
             stop = "continue"

@@ -12,14 +12,14 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 from yarl import URL
 
+from .errors import Fault
+
 _CA_FILE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _MAX_ROUTES = 1024
 
 
 class Pool:
     def __init__(self) -> None:
-        ca_file = next(filter(None, map(os.environ.get, _CA_FILE_VARIABLES)), None)
-        self._trust = (ca_file, os.environ.get("SSL_CERT_DIR") or None)
         # A cookie jar would carry one user's cookies into another's requests.
         self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
@@ -34,9 +34,7 @@ class Pool:
             if len(self._routes) >= _MAX_ROUTES:
                 self._routes.clear()
             url = URL(address)
-            custom_trust = url.scheme == "https" and any(self._trust)
-            route = url, _proxy_for(url), _ssl_context(*self._trust) if custom_trust else True
-            self._routes[address] = route
+            route = self._routes[address] = url, _proxy_for(url), _trust_for(url)
         return route
 
     async def _live(self) -> AsyncGenerator[None, None]:
@@ -69,6 +67,21 @@ def _proxy_for(url: URL) -> URL | None:
     if not proxy or proxy_bypass(f"{url.host}:{url.port}") or proxy_bypass(url.host or ""):
         return None
     return URL(proxy if "://" in proxy else f"http://{proxy}")
+
+
+def _trust_for(url: URL) -> ssl.SSLContext | bool:
+    variable = next(filter(os.environ.get, _CA_FILE_VARIABLES), "")
+    ca_file, ca_folder = (
+        os.environ.get(variable) if variable else None,
+        os.environ.get("SSL_CERT_DIR") or None,
+    )
+    if url.scheme != "https" or not (ca_file or ca_folder):
+        return True
+    try:
+        return _ssl_context(ca_file, ca_folder)
+    except OSError as error:
+        advice = f"The certificates in {variable or 'SSL_CERT_DIR'} could not be read. Name a PEM file there."
+        raise Fault("connection", f"{ca_file or ca_folder}: {error}", advice=advice, retry=False) from None
 
 
 @cache

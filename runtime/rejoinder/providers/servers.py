@@ -131,6 +131,9 @@ SERVERS = {
         call_id=re.compile(r"[A-Za-z0-9]{9}"),
     ),
 }
+_SOLD_ONLY_BY = re.compile(
+    r"(?P<openai>(chat)?gpt-(?!oss)|o\d|codex)|(?P<anthropic>claude)|(?P<google>gemini)"
+)
 
 
 def server_named(name: str) -> Server:
@@ -172,7 +175,9 @@ def locate(server: Server, base_url: str | None, api_key: str | None) -> Endpoin
     if official and server.needs_key and not key:
         variables = " or ".join(server.key_variables)
         raise ModelError("missing_key", f"{server.label} needs a key. Set {variables}, or pass `api_key`.")
-    return Endpoint(server if official else _elsewhere(server), *address, key, key_variable, headers)
+    return Endpoint(
+        server if official else _found_at(address[0], server), *address, key, key_variable, headers
+    )
 
 
 @lru_cache(maxsize=256)
@@ -189,11 +194,35 @@ def _address(url: str, api_root: str) -> tuple[str, str] | None:
     return f"{parts.scheme}://{parts.netloc}{path}", parts.query
 
 
-@cache
-def _elsewhere(server: Server) -> Server:
-    """Anything may answer at another address in OpenAI's or Anthropic's protocol, so less is assumed."""
+def seller_of(model: str) -> str:
+    """Whose prices hold for a model at an unknown server. One with open weights may be running for free."""
+    sold = _SOLD_ONLY_BY.match(model)
+    return (sold and sold.lastgroup) or "unknown"
+
+
+@lru_cache(maxsize=256)
+def _found_at(url: str, server: Server) -> Server:
+    """Who answers at another address in OpenAI's or Anthropic's protocol."""
     if server.provider not in ("openai", "anthropic"):
         return server
+    for known in SERVERS.values():
+        if (
+            known.needs_key
+            and known.protocol == server.protocol
+            and url.removesuffix("/v1") == (known.url or "").removesuffix("/v1")
+        ):
+            return _reached_as(known, server)
+    return _unknown(server)
+
+
+@cache
+def _reached_as(known: Server, server: Server) -> Server:
+    return replace(known, url_variable=server.url_variable, key_variables=server.key_variables)
+
+
+@cache
+def _unknown(server: Server) -> Server:
+    """It may be a gateway or a local server, so less is assumed."""
     return replace(
         server,
         label="The model server",

@@ -3,12 +3,15 @@
 from codecs import BOM_UTF8
 
 _DATA = (b"data:", BOM_UTF8 + b"data:")
+_OTHER_FIELDS = (b"event:", b":", b"id:", b"retry:")
 
 
 class EventSplitter:
     def __init__(self) -> None:
         self._line: list[bytes] = []
         self._data: list[bytes] = []
+        self.stray = bytearray()
+        """The lines that belong to no event. Gemini writes an error in mid-stream that way."""
 
     def feed(self, chunk: bytes) -> list[bytes]:
         """The data of each event that `chunk` completes. An empty chunk ends the stream."""
@@ -27,4 +30,6 @@ class EventSplitter:
                 if event := b"\n".join(data).strip():
                     events.append(event)
                 data.clear()
+            elif not line.startswith(_OTHER_FIELDS):
+                self.stray += line
         return events

@@ -5,10 +5,10 @@ import io
 import logging
 import random
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 
 import aiohttp
-from pydantic_core import from_json
 
 from ..messages import AssistantMessage
 from ..model import OnDelta
@@ -115,20 +115,21 @@ class _Attempt:
         while not response.content.at_eof():
             chunks.append(await self._next_chunk(response))
         body = b"".join(chunks)
-        return self._decode(lambda: self._reader.whole(_checked(from_json(body))), body)
+        return self._decode(lambda: self._reader.whole(_checked(self._reader.parse(body))), body)
 
     async def _read_stream(self, response: aiohttp.ClientResponse) -> AssistantMessage:
-        splitter, feed, on_delta = EventSplitter(), self._reader.feed, self._on_delta
+        splitter, reader, on_delta = EventSplitter(), self._reader, self._on_delta
         saw_done = False
         while True:
-            # The server has a moment to end the body after `[DONE]`, so that the connection can be reused.
-            chunk = await (self._last_chunk(response) if saw_done else self._next_chunk(response))
+            # The server has a moment to end the body after its last event, so the connection can be reused.
+            ended = saw_done or reader.ended
+            chunk = await (self._last_chunk(response) if ended else self._next_chunk(response))
             for data in splitter.feed(chunk):
                 if saw_done or data == b"[DONE]":
                     saw_done = True
                     continue
                 try:
-                    deltas = feed(_checked(from_json(data)))
+                    deltas = reader.feed(_checked(reader.parse(data)))
                 except ErrorReply as error:
                     return self._recover(error.body, _in_stream(from_error_reply(error.body)))
                 except MALFORMED as error:
@@ -138,21 +139,20 @@ class _Attempt:
                         self.delivered = True
                         await on_delta(kind, text)
             if not chunk:
-                return self._decode(self._reader.finish, b"")
+                return self._decode(reader.finish, bytes(splitter.stray))
 
     async def _last_chunk(self, response: aiohttp.ClientResponse) -> bytes:
-        try:
-            async with asyncio.timeout(1):
-                await self._next_chunk(response)
-        except (TimeoutError, Fault):
-            pass
+        with suppress(TimeoutError, Fault):
+            if not response.content.at_eof():
+                async with asyncio.timeout(1):
+                    await self._next_chunk(response)
         return b""
 
     def _decode(self, read: Callable[[], Reply | None], body: bytes) -> AssistantMessage:
         try:
             reply = read()
             if reply is None:
-                raise Fault("stream_error", "the stream ended before the reply did")
+                raise _broken_off(body)
             return self._conversation.message(reply)
         except ErrorReply as error:
             raise from_error_reply(error.body) from None
@@ -178,7 +178,7 @@ class _Attempt:
 
 
 def _checked(body: Json) -> Json:
-    if expect(dict, body).get("error") or body.get("type") == "error":
+    if expect(dict, body).get("error") or "error" in (body.get("type"), body.get("object")):
         raise ErrorReply(body)
     return body
 
@@ -187,6 +187,13 @@ def _in_stream(fault: Fault) -> Fault:
     if fault.kind in ("provider_error", "bad_request"):
         fault.kind = "stream_error"
     return fault
+
+
+def _broken_off(stray: bytes) -> Fault:
+    words = stray[:_MAX_ERROR_BYTES].decode(errors="replace")
+    if error := as_object(words):
+        return _in_stream(from_error_reply(error))
+    return Fault("stream_error", f"the stream ended before the reply did {words}".strip())
 
 
 def _unreadable(error: Exception, body: bytes) -> Fault:

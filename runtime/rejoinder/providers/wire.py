@@ -33,6 +33,13 @@ class Reply:
 class Reader(ABC):
     """Reads one reply, whole or event by event. A reply of the wrong shape may raise any of `MALFORMED`."""
 
+    ended = False
+    """Whether the protocol's own last event has come."""
+
+    def parse(self, data: bytes) -> Any:
+        """Where arguments are objects, not text, a reader overrides this to keep their digits."""
+        return from_json(data)
+
     @abstractmethod
     def whole(self, body: Json) -> Reply: ...
 
