@@ -10,7 +10,7 @@ from typing import Any
 from rejoinder_templates import render
 
 from ..importer import naming, values
-from ..importer.layout import call, docstring, literal, statement
+from ..importer.layout import call, docstring, literal, statement, union
 from ..names import claim, pascal_case
 from .document import NOTICE, Contract
 from .naming import portable
@@ -96,14 +96,14 @@ class _Module:
 
     def _fill(self, slot: Schema) -> ast.expr:
         names = _names_in(slot)
-        union = functools.reduce(_either, list[ast.expr](map(ast.Name, names)))
+        either = union(map(ast.Name, names))
         if len(names) == 1 or not self._models.keys() >= {*names}:
-            return union
+            return either
         key = slot["discriminator"]["propertyName"]
         tags = {
             each.name for name in names for each in self._models[name] if each.key == key and not each.default
         }
-        return self._annotated(union, discriminator=tags.pop()) if len(tags) == 1 else union
+        return self._annotated(either, discriminator=tags.pop()) if len(tags) == 1 else either
 
     def _annotated(self, annotation: ast.expr, **options: str) -> ast.expr:
         field = call(self._spell("Field"), **{name: literal(value) for name, value in options.items()})
@@ -206,10 +206,6 @@ def _has_plain_default(field: Schema, type: Type) -> bool:
 
 def _names_in(slot: Schema) -> list[str]:
     return [name_in(each["$ref"]) for each in ([slot] if "$ref" in slot else slot["oneOf"])]
-
-
-def _either(left: ast.expr, right: ast.expr) -> ast.expr:
-    return ast.BinOp(left, ast.BitOr(), right)
 
 
 def _renamed(name: str, spelling: str) -> str:

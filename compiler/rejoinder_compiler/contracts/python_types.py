@@ -4,10 +4,13 @@ import ast
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from ..importer import values
 from ..importer.annotations import python_types
+from ..importer.layout import substitute
+from ..lowering.references import DEFS
 from .schemas import Schema, choices_of, reference, types_of
 
 _TYPED_FORMATS = {"date", "date-time", "time", "duration", "decimal", "uuid"}
@@ -94,27 +97,22 @@ def annotations(
     types: Sequence[Type], fill: Callable[[Schema], ast.expr], spell: Callable[[str], str]
 ) -> list[ast.expr]:
     """`fill` writes what a slot stands for, and `spell` gives a library's name as the module imports it."""
-    placeholders = {f"M{index}": f"M{index}" for index in range(max(len(each.slots) for each in types))}
-    written = python_types([each.schema for each in types], placeholders)
+    placeholders = [f"M{index}" for index in range(max(len(each.slots) for each in types))]
+    written = python_types([each.schema for each in types], {DEFS + name: name for name in placeholders})
+
+    def renamed(slots: Mapping[str, Schema], name: str) -> ast.expr:
+        if name in slots:
+            return fill(slots[name])
+        name = _RENAMED.get(name, name)
+        if name not in _READ_FROM_NUMBERS_TOO:
+            return ast.Name(spell(name))
+        parts: list[ast.expr] = [ast.Name(spell(each)) for each in (name, FROM_TEXT)]
+        return ast.Subscript(ast.Name(spell("Annotated")), ast.Tuple(parts))
+
     return [
-        _Renamer(dict(zip(placeholders, map(fill, each.slots), strict=False)), spell).visit(annotation)
+        substitute(annotation, partial(renamed, dict(zip(placeholders, each.slots, strict=False))))
         for each, annotation in zip(types, written, strict=True)
     ]
-
-
-class _Renamer(ast.NodeTransformer):
-    def __init__(self, slots: Mapping[str, ast.expr], spell: Callable[[str], str]) -> None:
-        self._slots = slots
-        self._spell = spell
-
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        if node.id in self._slots:
-            return self._slots[node.id]
-        name = _RENAMED.get(node.id, node.id)
-        if name not in _READ_FROM_NUMBERS_TOO:
-            return ast.Name(self._spell(name))
-        parts: list[ast.expr] = [ast.Name(self._spell(each)) for each in (name, FROM_TEXT)]
-        return ast.Subscript(ast.Name(self._spell("Annotated")), ast.Tuple(parts))
 
 
 def _unshown(schema: Schema) -> Schema:

@@ -3,7 +3,8 @@
 import ast
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from typing import Any
 
 WIDTH = 88
@@ -37,6 +38,27 @@ def split_annotated(node: ast.expr) -> tuple[ast.expr, dict[str, ast.expr]]:
         case ast.Subscript(ast.Name("Annotated"), ast.Tuple([bare, ast.Call(keywords=options)])):
             return bare, {str(option.arg): option.value for option in options}
     return node, {}
+
+
+def substitute(node: ast.expr, fill: Callable[[str], ast.expr]) -> ast.expr:
+    """A copy of an annotation, with `fill(name)` in place of each name."""
+    match node:
+        case ast.Name(name):
+            return fill(name)
+        case ast.Subscript(generic, inside):
+            return ast.Subscript(substitute(generic, fill), substitute(inside, fill))
+        case ast.Tuple(elements):
+            return ast.Tuple([substitute(element, fill) for element in elements])
+        case ast.BinOp():
+            return union([substitute(option, fill) for option in alternatives(node)])
+        case ast.Call(function, arguments, keywords):
+            named = [ast.keyword(each.arg, substitute(each.value, fill)) for each in keywords]
+            return ast.Call(substitute(function, fill), arguments, named)
+    return node
+
+
+def union(options: Iterable[ast.expr]) -> ast.expr:
+    return reduce(lambda left, right: ast.BinOp(left, ast.BitOr(), right), options)
 
 
 def statement(node: ast.expr, depth: int, before: str = "", after: str = "") -> str:

@@ -30,7 +30,7 @@ def emit_module(plan: Plan, class_name: str, reserved: Collection[str], *, appro
     taken = {class_name, "Output", *naming.IN_SCOPE, *methods, *(name for names in fields for name in names)}
     answer_model = plan.answer and plan.answer.get("$ref")
     classes = {
-        _key(model): "Output" if model.ref == answer_model else naming.class_name(model.hint, taken)
+        model.ref: "Output" if model.ref == answer_model else naming.class_name(model.hint, taken)
         for model in models
     }
     members = [member for model in models for member in model.members]
@@ -42,7 +42,7 @@ def emit_module(plan: Plan, class_name: str, reserved: Collection[str], *, appro
     )
     values = {
         "models": [
-            writer.model(model, classes[_key(model)], names)
+            writer.model(model, classes[model.ref], names)
             for model, names in zip(models, fields, strict=True)
         ],
         "alias": None if alias is None else writer.line(writer.type_of(alias), 0, "Output = "),
@@ -138,10 +138,6 @@ def _annotation(member: Member, name: str, annotation: ast.expr) -> ast.expr:
 
 def _names(members: list[Member], reserved: Collection[str], filler: str) -> list[str]:
     return naming.member_names([member.name for member in members], reserved, filler)
-
-
-def _key(model: Model) -> str:
-    return model.ref.rpartition("/")[2]
 
 
 def _summary(tools: Sequence[PlannedTool]) -> str:
