@@ -239,6 +239,16 @@ def test_recursive_types_and_links():
     assert found(recursive(int), recursive(str)) == [("type-changed", path)]
 
 
+def test_a_change_to_a_type_that_holds_itself_is_named_once_and_directly():
+    def shop(total):
+        return agent(find=plain(model(parent=("Order | None", None), total=total, **{total.__name__: total})))
+
+    assert found(shop(int), shop(str)) == [
+        ("field-removed", "Shop.tool_responses[find].output.int"),
+        ("type-changed", "Shop.tool_responses[find].output.total"),
+    ]
+
+
 @pytest.mark.parametrize("new", [{"a": at_most(5)}, {"a": int, "b": int}, {"b": int}, {}])
 async def test_a_break_for_paused_runs_is_real(new):
     before, after = agent(pay=gated(a=int)), agent(pay=make_tool(new, str, "", needs_approval=True))

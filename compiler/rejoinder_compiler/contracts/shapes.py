@@ -90,6 +90,7 @@ class Shapes:
         self.contract = contract
         self._unions: dict[int, Union] = {}
         self._flat: dict[int, tuple[list[Shape], str | None]] = {}
+        self._splits: dict[Shape, list[Shape]] = {}
         self._depth = 0
 
     def resolve(self, schema: Schema) -> Schema:
@@ -103,7 +104,8 @@ class Shapes:
     def union(self, schema: Schema) -> Union:
         if id(schema) not in self._unions:
             parts, tag = self._flatten(schema)
-            self._unions[id(schema)] = Union([shape for part in parts for shape in _split(part)], tag)
+            self._splits |= {part: list(_split(part)) for part in parts if part not in self._splits}
+            self._unions[id(schema)] = Union([shape for part in parts for shape in self._splits[part]], tag)
         return self._unions[id(schema)]
 
     def tags(self, shape: Shape, field: str) -> list[str]:
@@ -143,6 +145,8 @@ class Shapes:
         if "oneOf" in schema and not self._are_disjoint(schema["oneOf"], tag):
             doubts.append("oneOf")
         own = {keyword: value for keyword, value in schema.items() if keyword in _JUDGED}
+        if len(factors) == 1 and not own and not doubts and "title" not in schema:
+            return factors[0], tag  # `Order | None` holds the very shape of `Order`, which is judged once
         parts = [Shape(own, tuple(Doubt(each, schema) for each in doubts), schema.get("title", ""))]
         for factor in factors:
             self._check_size(len(parts) * len(factor))
