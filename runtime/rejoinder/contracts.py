@@ -13,7 +13,7 @@ from rejoinder_compiler.compiled import compiled
 from rejoinder_compiler.contracts.changes import RULES, Change, Report
 from rejoinder_compiler.contracts.diff import find_changes
 from rejoinder_compiler.contracts.document import contract_of
-from rejoinder_compiler.contracts.stored import ContractError, Stored, read_contract
+from rejoinder_compiler.contracts.stored import HOW, ContractError, Stored, read_contract
 from rejoinder_compiler.importer.source import MAX_BYTES
 
 from .agent import BaseAgent
@@ -70,7 +70,7 @@ def _read(source: _Contract, origin: str) -> Stored:
             with Path(source).open("rb") as file:
                 source = file.read(MAX_BYTES + 1)
         except OSError as error:
-            raise ContractError(f"cannot read {origin}: {error.strerror}") from None
+            raise ContractError(f"cannot read {origin}: {error.strerror}; check the path, or {HOW}") from None
     elif isinstance(source, Mapping):
         source = to_json(dict(source))
     elif not isinstance(source, str | bytes):

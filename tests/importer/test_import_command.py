@@ -202,7 +202,7 @@ def test_it_needs_neither_the_mcp_package_nor_a_utf8_locale(tmp_path):
     }
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=env, capture_output=True)
     assert done.returncode == 0, done.stderr
-    assert b"rejoinder[mcp]" in done.stderr
+    assert b"the `mcp` extra" in done.stderr
 
 
 def test_the_example_runs_and_matches_its_source():

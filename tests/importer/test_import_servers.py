@@ -12,7 +12,8 @@ import uvicorn
 from mcp.server.mcpserver import MCPServer
 from pydantic import BaseModel
 
-from importer.importing import command, imported, offered, script
+from importer.importing import command, imported, load, offered, script
+from rejoinder.cli import main
 from rejoinder.mcp import connect
 
 TIME = shlex.join([sys.executable, "-m", "mcp_server_time", "--local-timezone", "UTC"])
@@ -47,12 +48,40 @@ async def test_an_exception_leaves_connect_as_itself():
             raise KeyError
 
 
+async def test_a_failure_to_connect_names_the_server_and_not_its_key():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{closed.getsockname()[1]}"
+        sources = {
+            "no-such-server --key hush": "'no-such-server'",
+            shlex.join([sys.executable, "-c", "'hush'"]): repr(sys.executable),
+            f"http://me:hush@{host}/hush?key=hush": host,
+        }
+        for source, name in sources.items():
+            with pytest.raises(ConnectionError) as raised:
+                async with connect(source):
+                    pass
+            assert name in str(raised.value) and "hush" not in str(raised.value)
+
+
+def test_a_command_needs_no_quotes_after_two_dashes(tmp_path):
+    path = tmp_path / "clock.py"
+    assert main(["import", "--class", "Clock", "-o", str(path), "--", *shlex.split(TIME)]) == 0
+    assert "convert_time" in offered(load(path).Clock)
+
+
+def test_a_script_given_without_its_interpreter_is_explained(tmp_path, capsys):
+    (tmp_path / "server.py").write_text("import mcp", encoding="utf-8")
+    assert command(tmp_path, str(tmp_path / "server.py")) == 2
+    assert "give its whole command" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("source", "timeout", "message"),
     [
         (f"{PAGED} loop", "60", "never ends"),
         (f"{PAGED} stall", "1", "did not list its tools in 1 s"),
-        (shlex.join([sys.executable, "-c", "pass"]), "60", "cannot list the server's tools"),
+        (shlex.join([sys.executable, "-c", "pass"]), "60", "check that the command runs by itself"),
     ],
     ids=["endless", "silent", "exits"],
 )

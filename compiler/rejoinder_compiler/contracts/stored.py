@@ -16,7 +16,7 @@ from .schemas import Schema, name_in, rewrite
 NOTHING: Schema = {"anyOf": []}
 """How the schema `false` is read. `true` is read as `{}`."""
 
-_HOW = "write one with `rejoinder export TARGET --format json-schema`"
+HOW = "write one with `rejoinder export TARGET --format json-schema`"
 
 
 class ContractError(ValueError):
@@ -92,12 +92,12 @@ def read_contract(data: bytes, origin: str) -> Stored:
     try:
         document = parse_json(data, origin)
     except SourceError as error:
-        raise ContractError(f"{error}. If it is not a contract, {_HOW}") from None
+        raise ContractError(f"{error}. If it is not a contract, {HOW}") from None
     header = document.get(MANIFEST) if isinstance(document, dict) else None
     if not isinstance(header, dict):
         is_openapi = isinstance(document, dict) and "openapi" in document
         cause = "it is an OpenAPI document" if is_openapi else f"it has no `{MANIFEST}` entry"
-        raise ContractError(f"{origin} is not a contract: {cause}; {_HOW}")
+        raise ContractError(f"{origin} is not a contract: {cause}; {HOW}")
     if type(version := header.get("version")) is not int:
         raise _damaged(origin, "its format version is not a whole number")
     if version != VERSION:
@@ -140,4 +140,4 @@ def _check_names(contract: Stored) -> None:
 
 
 def _damaged(origin: str, cause: str) -> ContractError:
-    return ContractError(f"{origin} is damaged: {cause}. Restore it, or {_HOW}")
+    return ContractError(f"{origin} is damaged: {cause}. Restore it, or {HOW}")

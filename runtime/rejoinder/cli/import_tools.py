@@ -18,7 +18,7 @@ from rejoinder_compiler.importer.plan import Plan, make_plan
 from rejoinder_compiler.importer.source import MAX_BYTES, MAX_TOOLS, choose, parse_json, read_definitions
 
 from ..mcp import ImportedTools
-from ..mcp.client import is_url, list_tools, split_command
+from ..mcp.client import cause_of, is_url, list_tools, split_command
 from .errors import UsageError
 
 # `--only` can choose a few tools from a server that has too many.
@@ -27,12 +27,8 @@ _MAX_LISTED = 10 * MAX_TOOLS
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "source",
-        nargs="?",
-        metavar="SOURCE",
-        help="a JSON file, an MCP server's URL, or its command in quotes",
-    )
+    sources = "a JSON file, an MCP server's URL, or its command (in quotes, or last and after --)"
+    add("source", nargs="*", metavar="SOURCE", help=sources)
     add("--class", dest="class_name", required=True, metavar="NAME", help="the agent class to write")
     add("-o", "--output", required=True, type=Path, metavar="FILE", help="the module to write")
     names: dict[str, Any] = {"action": "extend", "nargs": "+", "default": [], "metavar": "TOOL"}
@@ -77,22 +73,41 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
     _say(f"note: {note}" for note in plan.notes)
     _say([f"{'Wrote' if changes else 'Kept'} {path}: {name} has {_counts(plan, args.no_approval)}."])
-    if changes and previous:
+    if changes:
         _say(["Run `rejoinder build` to bring its editor types up to date."])
     return 0
 
 
 def _plan(args: argparse.Namespace) -> Plan:
-    if args.source is None and args.output_schema is None:
+    if not args.source and args.output_schema is None:
         raise UsageError("give a SOURCE, or --output-schema, or both")
     output_schema = _read(args.output_schema) if args.output_schema else None
     if args.output_schema and not isinstance(output_schema, dict):
         raise UsageError(f"{args.output_schema} does not hold a JSON Schema object")
-    if args.source is None:
+    if not args.source:
         return make_plan([], output_schema)
-    is_file = not is_url(args.source) and not _is_command(args.source)
-    definitions = read_definitions(_read(Path(args.source)) if is_file else _ask_server(args))
+    definitions = read_definitions(_fetch(args))
     return make_plan(choose(definitions, args.only, args.exclude), output_schema)
+
+
+def _fetch(args: argparse.Namespace) -> Any:
+    first, *rest = args.source
+    if rest and shutil.which(first):
+        return _ask_server(args.source, args)
+    if rest:
+        raise UsageError(f"there is no command {first!r}; give one SOURCE, in quotes if it has spaces")
+    if is_url(first) or _is_command(first):
+        return _ask_server(first, args)
+    if not os.path.exists(first):
+        raise UsageError(f"there is no file or command {first!r}; check its path, or install the server")
+    try:
+        return _read(Path(first))
+    except SourceError as error:
+        if Path(first).suffix not in (".py", ".js", ".mjs", ".ts"):
+            raise
+        raise SourceError(
+            *error.args, 'For a server, give its whole command, as in "python server.py".'
+        ) from None
 
 
 def _is_command(source: str) -> bool:
@@ -109,13 +124,11 @@ def _read(path: Path) -> Any:
     try:
         with path.open("rb") as file:
             return parse_json(file.read(MAX_BYTES + 1), str(path))
-    except FileNotFoundError:
-        raise UsageError(f"there is no file or command {str(path)!r}") from None
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
 
 
-def _ask_server(args: argparse.Namespace) -> list[Any]:
+def _ask_server(source: str | list[str], args: argparse.Namespace) -> list[Any]:
     env = {}
     for name, given, value in (entry.partition("=") for entry in args.env):
         if not given and name not in os.environ:
@@ -124,16 +137,15 @@ def _ask_server(args: argparse.Namespace) -> list[Any]:
     if not all(":" in header for header in args.header):
         raise UsageError("write a header as 'NAME: VALUE'")
     headers = {name.strip(): value.strip() for name, value in (entry.split(":", 1) for entry in args.header)}
-    listing = list_tools(args.source, limit=_MAX_LISTED, env=env, headers=headers)
+    listing = list_tools(source, limit=_MAX_LISTED, env=env, headers=headers)
     try:
         tools = asyncio.run(asyncio.wait_for(listing, args.timeout))
     except TimeoutError:
         raise UsageError(f"the server did not list its tools in {args.timeout:g} s; see --timeout") from None
+    except (ConnectionError, ModuleNotFoundError) as error:
+        raise SourceError(str(error)) from None
     except Exception as error:
-        cause: BaseException = error
-        while isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
-        raise UsageError(_printable(f"cannot list the server's tools: {str(cause) or repr(cause)}")) from None
+        raise SourceError(f"cannot list the server's tools: {cause_of(error)}") from None
     if len(tools) > _MAX_LISTED:
         raise UsageError(f"the server lists more than the limit of {_MAX_LISTED:,} tools")
     return tools

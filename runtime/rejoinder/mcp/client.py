@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 if TYPE_CHECKING:
     from mcp import Client
 
+_NO_SDK = 'MCP servers need the `mcp` extra of rejoinder; in its clone, run: pip install ".[mcp]"'
+
 
 class Server(Protocol):
     """What imported tools need of an MCP client. The SDK's `Client` and `ClientSession` both fit."""
@@ -26,6 +28,13 @@ def split_command(command: str) -> list[str]:
     return shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
 
 
+def cause_of(error: BaseException) -> str:
+    """The SDK wraps what went wrong in groups."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) or repr(error)
+
+
 @asynccontextmanager
 async def connect(
     source: str | Sequence[str],
@@ -37,7 +46,7 @@ async def connect(
     """Open a client for a streamable HTTP URL, or start a stdio command and stop it afterwards.
 
     A command inherits only `PATH`, `HOME` and the like; `env` adds to them.
-    `options` go to the SDK's `Client`.
+    `options` go to the SDK's `Client`. Raises `ConnectionError` if no server answers.
     """
     try:
         import httpx2
@@ -45,7 +54,7 @@ async def connect(
         from mcp.client.stdio import stdio_client
         from mcp.client.streamable_http import streamable_http_client
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError("MCP servers need the `mcp` extra: pip install 'rejoinder[mcp]'") from error
+        raise ModuleNotFoundError(_NO_SDK) from error
 
     status = 0
 
@@ -64,28 +73,30 @@ async def connect(
             )
             await stack.enter_async_context(http)
             transport = streamable_http_client(source, http_client=http, keep_open_on_network_error=True)
+            # Keys are often in the rest of a URL or a command, so errors leave it out.
+            place, advice = f"at {httpx2.URL(source).netloc.decode()}", "check its URL and headers"
         else:
             command, *arguments = split_command(source) if isinstance(source, str) else source
             parameters = StdioServerParameters(command=command, args=arguments, env=dict(env or {}))
             # A notebook's `sys.stderr` has no file descriptor to hand to a process.
             transport = stdio_client(parameters, sys.__stderr__ or sys.stderr)
+            place = repr(command)
+            advice = "check that the command runs by itself, and is given the variables that it needs"
         # Results are checked against the imported types, which forgive a sloppy schema.
         options.setdefault("validate_tool_results", False)
         client = Client(transport, **options)
         try:
             await stack.enter_async_context(client)
         except Exception as error:
-            if status >= 400:  # The SDK's own message leaves it out.
-                raise ConnectionError(
-                    f"the MCP server answered HTTP {status}; check its URL and headers"
-                ) from error
-            raise
+            # The SDK's own message leaves out the status.
+            cause = f"it answered HTTP {status}" if status >= 400 else cause_of(error)
+            raise ConnectionError(f"cannot connect to the MCP server {place}: {cause}; {advice}") from error
         yield client
     finally:
         await stack.aclose()
 
 
-async def list_tools(source: str, *, limit: int, **options: Any) -> list[Any]:
+async def list_tools(source: str | Sequence[str], *, limit: int, **options: Any) -> list[Any]:
     """Every page of a server's tools, as it wrote them. Stops once there are more than `limit`."""
     tools: list[Any] = []
 
