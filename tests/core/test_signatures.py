@@ -273,6 +273,30 @@ def test_generic_base_agent():
     assert response.final_output == Item(size=2)
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "advice"),
+    [
+        ("system_prompt", "Be brief.", "instructions"),
+        ("__system_message__", "Be brief.", "instructions"),
+        ("output_type", int, "BaseAgent"),
+        ("__response_format__", int, "BaseAgent"),
+    ],
+)
+def test_another_librarys_option_is_not_ignored(name, value, advice):
+    with pytest.raises(TypeError, match=f"Ported.{name} is not an option.*{advice}"):
+        type("Ported", (BaseAgent,), {name: value})()
+
+
+def test_another_librarys_option_can_be_a_field():
+    class Kept(BaseAgent):
+        system_prompt: str = "Be brief."
+
+    class Shared(BaseAgent):
+        system_prompt: ClassVar[str] = "Be brief."
+
+    assert Kept().system_prompt == Shared().system_prompt == "Be brief."
+
+
 def test_constructor():
     class Shop(BaseAgent):
         max_turns = 3
