@@ -125,3 +125,7 @@ async def test_rejoinder_serve(http, start_process, tmp_path):
     taken = start_process("-m", "rejoinder", "serve", "greeter.py:Greeter", "--port", server.port)
     assert taken.process.wait(60) == 2
     assert "choose another with --port" in taken.output()
+
+    misspelt = start_process("-m", "rejoinder", "serve", "greeter.py:Greeter", "--model", "gpt", "--port", 0)
+    assert misspelt.process.wait(60) == 2
+    assert "'gpt' is not a model string" in misspelt.output()

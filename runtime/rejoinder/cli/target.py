@@ -33,6 +33,13 @@ def load_agent(target: str, model: str | None = None) -> BaseAgent[Any, Any]:
     agent.model = model or agent.model
     if agent.model is None:
         raise UsageError(f"{target} has no model; pass --model PROVIDER:NAME")
+    if isinstance(agent.model, str):
+        from ..providers import resolve
+
+        try:
+            resolve(agent.model)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
     return agent
 
 
