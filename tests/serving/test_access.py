@@ -174,6 +174,19 @@ async def test_a_run_whose_owner_was_not_kept_never_goes_on_as_the_approver(serv
     assert (response.status_code, paid) == (409, [])
 
 
+@pytest.mark.parametrize("argument", ["owner", "approver"])
+def test_a_value_in_place_of_a_dependency_says_what_to_do(ledger, argument):
+    with pytest.raises(TypeError, match=f"`{argument}`.*pass a function"):
+        agent_router(desk(ledger), **{argument: True})
+
+
+async def test_an_approver_that_returns_nothing_is_told_why_it_admits_nobody(serve, ledger, caplog):
+    client = serve(desk(ledger), approver=lambda: None)
+    paused = (await client.post("/runs", json=ASK)).json()
+    assert (await client.post(**decide(paused))).status_code == 403
+    assert "return True" in caplog.text
+
+
 def test_a_return_type_that_cannot_be_found_says_what_to_do():
     def get_agent() -> "Missing": ...  # noqa: F821
 

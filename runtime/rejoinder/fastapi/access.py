@@ -22,8 +22,15 @@ Dependency: TypeAlias = Callable[..., Any] | params.Depends
 log = logging.getLogger("rejoinder")
 
 
-def depends(dependency: Dependency) -> Any:
-    return dependency if isinstance(dependency, params.Depends) else Depends(dependency)
+def depends(dependency: Dependency, argument: str) -> Any:
+    if isinstance(dependency, params.Depends):
+        return dependency
+    if not callable(dependency):
+        raise TypeError(
+            f"agent_router's `{argument}` is worked out for each request: "
+            f"pass a function that returns it, not a {type(dependency).__name__}"
+        )
+    return Depends(dependency)
 
 
 def constant(value: Any) -> Any:
@@ -82,11 +89,15 @@ def _admission(approver: Dependency | None) -> Any:
         request.scope[ASKING_APPROVER] = True
 
     async def admit(
-        request: Request, _: Annotated[None, Depends(ask)], is_admitted: Annotated[Any, depends(approver)]
+        request: Request,
+        _: Annotated[None, Depends(ask)],
+        is_admitted: Annotated[Any, depends(approver, "approver")],
     ) -> None:
         del request.scope[ASKING_APPROVER]
         if inspect.isawaitable(is_admitted):  # which is true, whatever it would answer
             raise TypeError("the approver returned something that must be awaited: make it an `async def`")
+        if is_admitted is None:  # a dependency that only raises would refuse everyone, with no hint of why
+            log.warning("the approver returned None, which refuses the caller; to admit one, return True")
         if not is_admitted:
             raise HTTPException(403, REFUSED)
 
@@ -139,8 +150,8 @@ class Access:
     def __init__(
         self, agent: BaseAgent[Any, Any] | Dependency, owner: Dependency | None, approver: Dependency | None
     ) -> None:
-        self.agent = constant(agent) if isinstance(agent, BaseAgent) else depends(agent)
-        self.owner = constant(None) if owner is None else depends(owner)
+        self.agent = constant(agent) if isinstance(agent, BaseAgent) else depends(agent, "agent")
+        self.owner = constant(None) if owner is None else depends(owner, "owner")
         self.admission = _admission(approver)
         self.identify = _OnDemand(self.owner)
         self.admit = _OnDemand(self.admission)
