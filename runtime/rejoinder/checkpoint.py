@@ -36,7 +36,6 @@ class SavedReply(_Saved):
     tokens: TokenUsage
     model: str | None
     provider: str | None
-    requests: int = 1
     cost_usd: float | None
     """Kept, so that a later price list does not change what a run cost."""
     duration_ms: float
@@ -113,7 +112,6 @@ def _save_run(state: RunState) -> SavedRun:
             tokens=spend.tokens,
             model=spend.model,
             provider=spend.provider,
-            requests=spend.requests,
             cost_usd=spend.cost_usd,
             duration_ms=ms,
         )
@@ -214,7 +212,7 @@ class _Loader:
         ir = agent.ir
         state = RunState(agent, **{name: getattr(saved, name) for name in _RUN_FIELDS}, link_path=link_path)
         for reply in saved.replies:
-            spend = Spend(reply.tokens, reply.model, reply.provider, reply.requests)
+            spend = Spend(reply.tokens, reply.model, reply.provider)
             spend.cost_usd = reply.cost_usd
             state.spends.append(spend)
             state.reply_ms.append(reply.duration_ms)

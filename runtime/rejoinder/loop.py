@@ -170,7 +170,7 @@ class Run:
         )
         started = perf_counter()
         reply = await self.model.complete(request)
-        spend = Spend(reply.usage, reply.model, reply.provider, reply.requests)
+        spend = Spend(reply.usage, reply.model, reply.provider)
         state.spends.append(spend)
         state.reply_ms.append((perf_counter() - started) * 1000)
         for budget in self.budgets:

@@ -100,8 +100,6 @@ class AssistantMessage:
     """A structured answer with the provider's schema lowering undone, where that changes `text`."""
     native: Any = field(default=None, repr=False)
     """JSON data that lets the same provider replay the turn as it was received."""
-    requests: int = 1
-    """How many model calls the reply took. `usage` covers them all."""
     role: Literal["assistant"] = "assistant"
 
 

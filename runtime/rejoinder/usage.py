@@ -15,12 +15,11 @@ Figure = TypeVar("Figure", int, float)
 
 @dataclass
 class Spend:
-    """One reply. Pricing is slow to import and to run, so it waits until someone asks."""
+    """One model call. Pricing is slow to import and to run, so it waits until someone asks."""
 
     tokens: TokenUsage
     model: str | None
     provider: str | None
-    requests: int = 1
 
     @property
     def total_tokens(self) -> int | None:
@@ -114,7 +113,7 @@ def add_up(spends: Sequence[Spend], tool_calls: int) -> Usage:
         "reasoning_tokens": _total(
             [each.reasoning_tokens for each in tokens if each.reasoning_tokens is not None]
         ),
-        "model_calls": sum(spend.requests for spend in spends),
+        "model_calls": len(spends),
         "tool_calls": tool_calls,
         "cost_usd": _Bill(spends),
     }
