@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-lowest lint bench
 
 demo: $(VENV)/.runtime
 	$(BIN)/rejoinder build examples/support
@@ -10,6 +10,13 @@ demo: $(VENV)/.runtime
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest
+
+# The oldest Starlette needs httpx for its test client, and warns about today's anyio.
+test-lowest: $(VENV)/.runtime
+	$(BIN)/uv venv --quiet --clear --python $(VENV) .cache/lowest
+	$(BIN)/uv pip install --quiet --python .cache/lowest --resolution lowest-direct --editable ".[fastapi,postgres,mcp]"
+	$(BIN)/uv pip install --quiet --python .cache/lowest --group dev httpx
+	.cache/lowest/bin/python -m pytest -W "ignore:The anyio.abc:DeprecationWarning"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
