@@ -2,6 +2,7 @@
 
 from rejoinder_compiler.diagnostics import DeclarationError
 
+from . import beside as beside
 from .agent import BaseAgent
 from .errors import CheckpointError, ResumeError, RunInterrupted, ToolError
 from .messages import Media

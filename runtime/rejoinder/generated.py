@@ -3,10 +3,9 @@
 import importlib
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from types import FrameType
 from typing import TYPE_CHECKING, Annotated, Any, Never, TypeVar
 
 from pydantic import GetPydanticSchema
@@ -15,8 +14,9 @@ from rejoinder_compiler.compiled import compiled
 from rejoinder_compiler.diagnostics import DeclarationError
 from rejoinder_compiler.promises import LATE_ATTRIBUTES, PROMISED
 from rejoinder_compiler.stubs.catalogue import catalogue
-from rejoinder_compiler.stubs.naming import source_of
+from rejoinder_compiler.stubs.naming import MIXIN, source_of
 
+from .beside import frames
 from .frozen import FrozenModel
 
 Result = TypeVar("Result")
@@ -56,6 +56,8 @@ def live_type(generated: dict[str, Any], name: str, agents: Sequence[str], linke
             is_early = True
         if is_running and is_early:
             return _promise(namespace, name, partial(_find_or_raise, namespace, owners, name))
+    if MIXIN.fullmatch(name):  # of an agent that is not built yet, or in another file of this name
+        return type(name, (), {"__module__": generated["__name__"]})
     raise AttributeError(f"module {generated['__name__']!r} has no {name!r}; run `rejoinder build`")
 
 
@@ -86,25 +88,20 @@ def _find_or_raise(namespace: Mapping[str, Any], owners: Sequence[str], name: st
 def _source_namespace(generated: dict[str, Any]) -> tuple[dict[str, Any], bool]:
     """The globals of the agents' module, and whether its top level is running.
 
-    Importing a script that runs as `__main__` would run it again, and make other classes.
+    It may be loaded under another name, such as `__main__`. Importing it again would make other classes.
     """
     source = source_of(Path(generated["__file__"]))
     assert source
-    for frame in _frames():
+    for frame in frames():
         if frame.f_code.co_name == "<module>" and _is_from(frame.f_globals, source):
             return frame.f_globals, True
     package = generated["__package__"]
     name = package if source.stem == "__init__" else f"{package}.{source.stem}".lstrip(".")
-    if name not in sys.modules and _is_from(main := vars(sys.modules["__main__"]), source):
-        return main, False
+    aliases = (each for each in [*sys.modules] if each.rpartition(".")[2] in (source.stem, "__main__"))
+    for each in (name, *aliases):
+        if _is_from(namespace := getattr(sys.modules.get(each), "__dict__", {}), source):
+            return namespace, False
     return vars(importlib.import_module(name)), False
-
-
-def _frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        yield frame
-        frame = frame.f_back
 
 
 def _is_from(namespace: Mapping[str, Any], source: Path) -> bool:

@@ -8,6 +8,21 @@ from pathlib import Path
 GOLDEN = Path(__file__).parents[1] / "golden"
 CASES = sorted(case.name for case in GOLDEN.iterdir() if (case / "project").is_dir())
 SAMPLES = [case for case in CASES if case != "problems"]
+AGENT = """\
+from rejoinder import BaseAgent, tool
+
+
+class Clerk(BaseAgent):
+    @tool
+    def count(self, shelf: str) -> int:
+        return 3
+"""
+
+
+def write(file, text):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return file
 
 
 def python(folder, *arguments):

@@ -5,24 +5,8 @@ import sys
 
 import pytest
 
-from building.projects import copy_built, python, read_tree
+from building.projects import AGENT, copy_built, python, read_tree, write
 from rejoinder.cli import main
-
-AGENT = """\
-from rejoinder import BaseAgent, tool
-
-
-class Clerk(BaseAgent):
-    @tool
-    def count(self, shelf: str) -> int:
-        return 3
-"""
-
-
-def write(file, text):
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return file
 
 
 def edit(file, old, new):

@@ -1,7 +1,7 @@
 """Edits a user's source with libcst: one import, and one base class for each agent."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,9 @@ def rewrite(module: Module, mixins: Mapping[str, str], bound: set[str], origins:
     binder = _Binder(module, mixins, bound, origins, tree.config_for_parsing)
     tree = tree.visit(binder)
     if binder.missing:
-        tree = tree.with_changes(body=_with_import(tree.body, binder.statement(binder.missing), module))
+        tree = tree.with_changes(
+            body=_with_import(tree.body, binder.statement(binder.missing), module, mixins)
+        )
     return tree.bytes
 
 
@@ -130,8 +132,7 @@ def _order(statement: Any, project: Path) -> tuple[int, bool, int, str]:
     """The place that import sorters give it: its section first."""
     name = _name(statement.body[0])
     top = name.partition(".")[0]
-    # The generated module will be beside the source, though it may not be there yet.
-    stems = [f"{top}.py", top, f"{top.removeprefix('_').removesuffix('_types')}.py"]
+    stems = [f"{top}.py", top]
     if not top:
         section = _RELATIVE
     elif top in sys.stdlib_module_names:
@@ -143,17 +144,30 @@ def _order(statement: Any, project: Path) -> tuple[int, bool, int, str]:
     return section, isinstance(statement.body[0], cst.ImportFrom), len(bare) - len(name), bare.lower()
 
 
-def _with_import(body: Sequence[Any], new: Any, module: Module) -> list[Any]:
-    """Puts `new` among the first imports, where a sorter would."""
-    is_import = [isinstance(each, cst.SimpleStatementLine) and bool(_name(each.body[0])) for each in body]
-    classes = (index for index, each in enumerate(body) if isinstance(each, cst.ClassDef))
-    if True not in is_import[: next(classes, None)]:
+def _defines(node: cst.CSTNode, agents: Iterable[str]) -> bool:
+    if isinstance(node, cst.ClassDef):
+        return any(each.partition(".")[0] == node.name.value for each in agents)
+    is_leaf = isinstance(node, cst.FunctionDef | cst.SimpleStatementLine | cst.BaseExpression)
+    return not is_leaf and any(_defines(each, agents) for each in node.children)
+
+
+def _with_import(body: Sequence[Any], new: Any, module: Module, agents: Iterable[str]) -> list[Any]:
+    """Puts `new` where a sorter would, in the last imports before the agents.
+
+    By then the file has made any change to `sys.path`, and has imported `rejoinder.beside`.
+    """
+    first = next(index for index, each in enumerate(body) if _defines(each, agents))
+    is_import = [
+        isinstance(each, cst.SimpleStatementLine) and bool(_name(each.body[0])) for each in body[:first]
+    ]
+    end = max((index + 1 for index, found in enumerate(is_import) if found), default=0)
+    if not end:
         start = int(cst.Module(body).get_docstring() is not None)
         return [*body[:start], new, *body[start:]]
-    start = is_import.index(True)
-    end = [*is_import, False].index(False, start)
+    start = max((index + 1 for index, found in enumerate(is_import[:end]) if not found), default=0)
     order = {index: _order(body[index], module.project) for index in range(start, end)}
-    ours = _order(new, module.project)
+    section, *rest = _order(new, module.project)
+    ours: Any = (max(section, _FIRST_PARTY), *rest)
     at = max((index + 1 for index, theirs in order.items() if theirs < ours), default=start)
     after = list(body[at:])
     if at in order and (at == start or order[at][0] == ours[0] != order[at - 1][0]):

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cached_property
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from ..settings import Settings
@@ -79,7 +80,15 @@ class Source:
     @property
     def is_runnable(self) -> bool:
         tests = (ast.unparse(each.test) for each in self.statements if isinstance(each, ast.If))
-        return self.file.stem != "__main__" and "__name__ == '__main__'" in tests
+        return "__name__ == '__main__'" in tests
+
+    @property
+    def may_be_started(self) -> bool:
+        """Whether it looks like a script or an app, which people start from any folder."""
+        acts = any(
+            isinstance(each, ast.Expr) and isinstance(each.value, ast.Call) for each in self.statements
+        )
+        return self.is_runnable or acts or any(name.startswith("fastapi") for name in self.imports)
 
 
 def flatten(body: Iterable[ast.AST]) -> Iterator[ast.stmt]:
@@ -107,14 +116,23 @@ class Module:
 
     @property
     def types_import(self) -> str:
-        """What follows `from` in the import that binds it."""
+        """What follows `from` in the import that binds it.
+
+        `rejoinder.beside` makes up for a bare or an absolute import that does not fit how the file was
+        started. Nothing can make up for a relative one, so that is for files that stay in their package.
+        """
         source, stem = self.source, types_stem(self.source.file)
         if not self.package:
             return stem
-        top = self.package.partition(".")[0]
-        # Run as a file, a module cannot import relatively. Otherwise it keeps to its own style.
-        is_absolute = source.is_runnable or any(name.startswith(f"{top}.") for name in source.imports)
-        return f"{self.package}.{stem}" if is_absolute and not source.has_relative_imports else f".{stem}"
+        if source.has_relative_imports:
+            return f".{stem}"
+        top, folder = self.package.partition(".")[0], source.file.parent
+        if any(name.startswith(f"{top}.") for name in source.imports):
+            return f"{self.package}.{stem}"
+        if (folder / f"{top}.py").exists():  # from its folder, that file hides the package
+            return stem if source.is_runnable else f".{stem}"
+        stays = ((folder / "__init__.py").exists() or self.root.name == "src") and not source.may_be_started
+        return f".{stem}" if stays else f"{self.package}.{stem}"
 
 
 class Project:
@@ -173,7 +191,7 @@ class Project:
         file = source.file
         if configured := [root for root in self._roots if root in file.parents]:
             return max(configured, key=lambda root: len(root.parts))
-        if self._imports_a_neighbour(source):
+        if self._uses_bare_names(source):
             return file.parent
         packages = [
             each for each in file.parents if self._is_inside(each) and (each / "__init__.py").exists()
@@ -206,16 +224,20 @@ class Project:
             return root.parent
         is_bare = any(each.module == types_stem(source.file) and not each.level for each in source.bindings)
         if base == source.file.parent:
-            return base if is_bare and not is_relative else root
+            is_lone = base.parent == root and root.name != "src" and not self.settings.file.exists()
+            is_lone = is_lone and not self._is_imported(base.name, [root, root / "tests", base])
+            is_script = is_bare or is_lone or (base / f"{base.name}.py").exists()
+            return base if is_script and not is_relative else root
         climbs = any(name.startswith("..") for name in source.imports)
         return root if root == src or (climbs and base == source.file.parent.parent) else base
 
     def _holds_scripts(self, source: Source) -> bool:
         beside = [self.source(file) for file in source.file.parent.glob("*.py")]
+        scripts = (each for each in beside if each.file.stem != "__main__")
         is_package = any(each.has_relative_imports for each in beside) or source.file.is_relative_to(
             self.folder / "src"
         )
-        return source.is_runnable or (not is_package and any(each.is_runnable for each in beside))
+        return source.is_runnable or (not is_package and any(each.is_runnable for each in scripts))
 
     def _is_inside(self, folder: Path) -> bool:
         return folder.is_relative_to(self.folder)
@@ -223,12 +245,23 @@ class Project:
     def _is_near(self, folder: Path) -> bool:
         return self._is_inside(folder) or not self.settings.file.exists()
 
-    def _imports_a_neighbour(self, source: Source) -> bool:
-        folder = source.file.parent
-        if source.has_relative_imports or ((folder / "__init__.py").exists() and not source.is_runnable):
+    def _uses_bare_names(self, source: Source) -> bool:
+        """Whether it imports a neighbour, or a neighbour imports it, as only scripts can."""
+        folder, stem = source.file.parent, source.file.stem
+        if source.has_relative_imports:
             return False
-        tops = {name.partition(".")[0] for name in source.imports} - {source.file.stem, folder.name}
-        return any((folder / f"{top}.py").exists() for top in tops - sys.stdlib_module_names)
+        tops = {name.partition(".")[0] for name in source.imports} - {stem, folder.name}
+        beside = {top for top in tops - sys.stdlib_module_names if PathFinder.find_spec(top, [str(folder)])}
+        if source.is_runnable or not (folder / "__init__.py").exists():
+            if any((folder / f"{top}.py").exists() for top in beside):
+                return True
+        elif stem != folder.name and self._is_imported(stem, [folder]):
+            beside.add(stem)
+        # In a package, `import redis` beside a `redis.py` means the library.
+        elsewhere = [
+            each for each in (*self.search_path(folder.parent), *sys.path) if Path(each).resolve() != folder
+        ]
+        return any(not PathFinder.find_spec(top, [*map(str, elsewhere)]) for top in beside)
 
     def _exists(self, root: Path, name: str) -> bool:
         path = root.joinpath(*name.split(".")[:2])

@@ -18,7 +18,7 @@ from unittest import mock
 from rejoinder_compiler.diagnostics import DeclarationError, Diagnostic, Location
 from rejoinder_compiler.stubs.binding import bound_mixins, spelling
 from rejoinder_compiler.stubs.discovery import classes_in
-from rejoinder_compiler.stubs.naming import MIXIN, is_generated, source_of
+from rejoinder_compiler.stubs.naming import is_generated, source_of
 from rejoinder_compiler.stubs.printing import is_module_name
 from rejoinder_compiler.stubs.sources import Module, Source
 
@@ -72,12 +72,7 @@ class _StandIn(SourceFileLoader):
 
 def _stand_in(module: ModuleType, source: Source, name: str) -> Any:
     classes = [qualname for qualname, node in classes_in(source.statements) if node.bases]
-    try:
-        return live_type(vars(module), name, list(dict.fromkeys(classes)), _linked_agents(source, name))
-    except AttributeError:
-        if not MIXIN.fullmatch(name):
-            raise
-        return type(name, (), {})
+    return live_type(vars(module), name, list(dict.fromkeys(classes)), _linked_agents(source, name))
 
 
 def _linked_agents(source: Source, name: str) -> list[str]:

@@ -1,6 +1,6 @@
 import rejoinder
 
-from ._front_types import GreeterTypes
+from acme._front_types import GreeterTypes
 
 
 class Greeter(GreeterTypes, rejoinder.BaseAgent):
