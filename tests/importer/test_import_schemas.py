@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from importer.importing import command, exactly, imported, offered, play, tool
+from rejoinder.contracts import diff, export
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 NODE = {"type": "object", "properties": {"n": INTEGER, "next": {"$ref": "#/$defs/Node"}}, "required": ["n"]}
@@ -233,3 +234,16 @@ def test_a_schema_with_no_clear_meaning_is_refused(tmp_path, capsys, schema, cau
     assert command(tmp_path, [tool("fine"), {"name": "broken", "inputSchema": schema}]) == 2
     error = capsys.readouterr().err
     assert "broken: " in error and cause in error and "fine" not in error
+
+
+async def test_the_deepest_schema_that_imports_also_runs(tmp_path):
+    schema, value = {"type": "string"}, "x"
+    for level in range(20):
+        if level < 19:
+            schema, value = {"type": ["array", "null"], "items": schema}, [value]
+        schema, value = {"properties": {"a": schema}}, {"a": value}
+    assert command(tmp_path, [tool(a={"properties": {"a": schema}})]) == 2
+    tools = imported(tmp_path, [tool(a=schema, output=schema)]).Tools
+    response, seen = await play(tools, ("t", {"a": value}), result=value)
+    assert seen == [("t", {"a": value})] and response.tool_responses[0].output.model_dump() == value
+    assert diff(export(tools), tools).ok

@@ -15,6 +15,8 @@ from .errors import SchemaError
 from .values import branches_of, is_any, pick, show
 
 MAX_DEPTH = 40
+# Pydantic takes about 30 stack frames for each, so a module with many more would not load.
+MAX_OBJECT_DEPTH = 20
 MAX_NODES = 50_000
 
 Side = Literal["arguments", "result", "answer"]
@@ -263,6 +265,8 @@ class Lowering:
         if model := self._models.known.get(key):
             self._models.recursive |= model in self._open
             return model
+        if len(self._open) >= MAX_OBJECT_DEPTH:
+            raise SchemaError(f"its objects are nested deeper than the limit of {MAX_OBJECT_DEPTH} levels")
         entries = _map_values(node)
         extra: Literal["allow", "forbid"] | None = None
         if entries is False:
