@@ -1,11 +1,10 @@
 """Walking JSON Schemas, by position: a property or a default may itself be called `$ref`."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
+from ..importer.dialects import Schema as Schema
 from ..lowering.references import DEFS, ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP
-
-Schema: TypeAlias = dict[str, Any]
 
 _IMPLIED_TYPES = {"properties": "object", "items": "array", "prefixItems": "array"}
 

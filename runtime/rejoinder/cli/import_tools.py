@@ -17,6 +17,7 @@ from rejoinder_compiler.importer.module import MARK, emit_module
 from rejoinder_compiler.importer.plan import Plan, make_plan
 from rejoinder_compiler.importer.source import MAX_BYTES, MAX_TOOLS, choose, parse_json, read_definitions
 
+from ..display import printable
 from ..mcp import ImportedTools
 from ..mcp.client import cause_of, is_url, list_tools, split_command
 from .errors import UsageError
@@ -80,7 +81,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _plan(args: argparse.Namespace) -> Plan:
     if not args.source and args.output_schema is None:
-        raise UsageError("give a SOURCE, or --output-schema, or both")
+        raise UsageError("give a SOURCE (before any --only or --exclude), or --output-schema, or both")
     output_schema = _read(args.output_schema) if args.output_schema else None
     if args.output_schema and not isinstance(output_schema, dict):
         raise UsageError(f"{args.output_schema} does not hold a JSON Schema object")
@@ -160,8 +161,8 @@ def _counts(plan: Plan, no_approval: bool) -> str:
 
 
 def _printable(text: str) -> str:
-    """A server's text must not drive the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    """A server's text must not drive the terminal, nor start a line of its own."""
+    return printable(text).replace("\n", "\\n")
 
 
 def _say(lines: Iterable[str]) -> None:
