@@ -181,7 +181,7 @@ async def test_sqlite_files_are_their_owners_alone_and_forget_deleted_runs(open_
 async def test_tables_from_a_later_release_are_left_alone(open_store, store_url):
     await open_store(store_url).open()
     execute(store_url, "update rejoinder_version set version = version + 1")
-    with pytest.raises(StoreUnavailable, match=r"version 3.*upgrade"):
+    with pytest.raises(StoreUnavailable, match=r"version 2.*upgrade"):
         await open_store(store_url).open()
 
 
@@ -201,7 +201,7 @@ async def test_version_1_still_opens(open_store, store_url, ledger):
     execute(store_url, (SAMPLES / f"version_1.{store_url.partition(':')[0]}.sql").read_text("utf-8"))
     with closing(sqlite3.connect(":memory:")) as sample:
         sample.executescript((SAMPLES / "version_1.sqlite.sql").read_text("utf-8"))
-        ids = dict(sample.execute("select status, run_id from rejoinder_runs"))
+        ids = dict(sample.execute("select status, run_id from rejoinder_runs where kept_owner is null"))
     store, agent = open_store(store_url), desk(ledger)
     assert (await store.get(Desk, ids["running"])).outcome.failure.kind == "abandoned"
     assert (await store.get(Desk, ids["paused"])).belongs_to("ann")
@@ -209,13 +209,8 @@ async def test_version_1_still_opens(open_store, store_url, ledger):
     assert ledger.entries == ["refund 5"]
     more = await store.run(agent, "More", previous_run_id=ids["completed"], owner="ann")
     assert more.messages[0].parts == ("Refund me.",)
-
-
-async def test_version_2_still_opens(open_store, store_url):
-    for name in (f"version_1.{store_url.partition(':')[0]}.sql", "version_2.sql"):
-        execute(store_url, (SAMPLES / name).read_text("utf-8"))
-    run = await open_store(store_url).get(Desk, "feb795c18d5659983e4b938ff8e4b1c3")
-    assert run.owner == ("acme", 7, UUID(int=7))
+    kept = await store.get(Desk, "feb795c18d5659983e4b938ff8e4b1c4")
+    assert kept.owner == ("acme", 7, UUID(int=7))
 
 
 def test_the_store_needs_no_fastapi_and_lets_python_exit(tmp_path):

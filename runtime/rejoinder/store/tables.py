@@ -4,7 +4,7 @@ from sqlalchemy import Column, Connection, Double, Index, Integer, MetaData, Tab
 
 from .errors import StoreUnavailable
 
-VERSION = 2
+VERSION = 1
 
 _metadata = MetaData()
 
@@ -34,15 +34,12 @@ runs = Table(
 
 
 def prepare(connection: Connection) -> None:
-    """Create the tables, or bring those that exist up to date. The caller keeps other workers out."""
+    """Create the tables, or check the version of those that exist. The caller keeps other workers out."""
     versions.create(connection, checkfirst=True)
     found = connection.scalar(select(versions.c.version))
     if found is None:
         runs.create(connection)
         connection.execute(insert(versions).values(version=VERSION))
-    elif found == 1:
-        connection.exec_driver_sql("alter table rejoinder_runs add column kept_owner text")
-        connection.execute(versions.update().values(version=VERSION))
     elif found != VERSION:
         raise StoreUnavailable(
             f"the run store's tables have version {found}; this release reads {VERSION}, so upgrade rejoinder"
