@@ -151,8 +151,11 @@ def _lines(node: ast.expr, indent: str, before: str, after: str) -> Iterator[str
         yield indent + closing + after
     elif isinstance(node, ast.BinOp):
         yield f"{indent}{before}("
-        for position, option in enumerate(alternatives(node)):
-            yield from _lines(option, inner, "| " if position else "", "")
+        if len(whole := inner + _flat(node)) <= WIDTH:
+            yield whole
+        else:
+            for position, option in enumerate(alternatives(node)):
+                yield from _lines(option, inner, "| " if position else "", "")
         yield f"{indent}){after}"
     elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value:
         yield f"{indent}{before}("
