@@ -6,6 +6,7 @@
 # mypy: disable-error-code="assignment, override, misc, performance-limit"
 # pyrefly: ignore-errors[bad-override]
 # ty: ignore[incompatible-attribute-override, incompatible-method-override, incompatible-mutable-override, unused-ignore-comment]
+# A formatter with other settings would make `rejoinder build --check` fail.
 # isort: skip_file
 # fmt: off
 
@@ -150,20 +151,28 @@ class LibrarianTypes(LibraryTools):
 
     class Response(_LibrarianRun, LibraryToolsResponse):
         """A completed run of Librarian."""
+
         status: Literal["completed"]
         final_output: str
         """The agent's answer."""
+
     class Paused(_LibrarianRun, LibraryToolsPaused):
         """A paused run of Librarian."""
+
         status: Literal["paused"]
         pending: Sequence[LibrarianLoansWriteOffPending]
         """Every waiting call, at any depth of links."""
+
     class Failed(_LibrarianRun, LibraryToolsFailed):
         """A failed run of Librarian."""
+
         status: Literal["failed"]
+
     class Cancelled(_LibrarianRun, LibraryToolsCancelled):
         """A cancelled run of Librarian."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str],
@@ -208,10 +217,7 @@ LibrarianPaused: TypeAlias = LibrarianTypes.Paused
 LibrarianFailed: TypeAlias = LibrarianTypes.Failed
 LibrarianCancelled: TypeAlias = LibrarianTypes.Cancelled
 LibrarianOutcome: TypeAlias = (
-    LibrarianResponse
-    | LibrarianPaused
-    | LibrarianFailed
-    | LibrarianCancelled
+    LibrarianResponse | LibrarianPaused | LibrarianFailed | LibrarianCancelled
 )
 LibrarianEvent: TypeAlias = (
     AgentStart

@@ -6,6 +6,7 @@
 # mypy: disable-error-code="assignment, override, misc, performance-limit"
 # pyrefly: ignore-errors[bad-override]
 # ty: ignore[incompatible-attribute-override, incompatible-method-override, incompatible-mutable-override, unused-ignore-comment]
+# A formatter with other settings would make `rejoinder build --check` fail.
 # isort: skip_file
 # fmt: off
 
@@ -150,20 +151,28 @@ class LibraryToolsTypes(ImportedTools[str, str]):
 
     class Response(_LibraryToolsRun, AgentResponse[str]):
         """A completed run of LibraryTools."""
+
         status: Literal["completed"]
         final_output: str
         """The agent's answer."""
+
     class Paused(_LibraryToolsRun, AgentPaused[str]):
         """A paused run of LibraryTools."""
+
         status: Literal["paused"]
         pending: Sequence[LibraryToolsLoansWriteOffPending]
         """Every waiting call, at any depth of links."""
+
     class Failed(_LibraryToolsRun, AgentFailed[str]):
         """A failed run of LibraryTools."""
+
         status: Literal["failed"]
+
     class Cancelled(_LibraryToolsRun, AgentCancelled[str]):
         """A cancelled run of LibraryTools."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str],

@@ -6,6 +6,7 @@
 # mypy: disable-error-code="assignment, override, misc, performance-limit"
 # pyrefly: ignore-errors[bad-override]
 # ty: ignore[incompatible-attribute-override, incompatible-method-override, incompatible-mutable-override, unused-ignore-comment]
+# A formatter with other settings would make `rejoinder build --check` fail.
 # isort: skip_file
 # fmt: off
 
@@ -131,20 +132,28 @@ class DeskTypes(BaseAgent[str, str]):
 
     class Response(_DeskRun, AgentResponse[str]):
         """A completed run of Desk."""
+
         status: Literal["completed"]
         final_output: str
         """The agent's answer."""
+
     class Paused(_DeskRun, AgentPaused[str]):
         """A paused run of Desk."""
+
         status: Literal["paused"]
         pending: Sequence[DeskRefundPending]
         """Every waiting call, at any depth of links."""
+
     class Failed(_DeskRun, AgentFailed[str]):
         """A failed run of Desk."""
+
         status: Literal["failed"]
+
     class Cancelled(_DeskRun, AgentCancelled[str]):
         """A cancelled run of Desk."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str],

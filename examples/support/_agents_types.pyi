@@ -6,6 +6,7 @@
 # mypy: disable-error-code="assignment, override, misc, performance-limit"
 # pyrefly: ignore-errors[bad-override]
 # ty: ignore[incompatible-attribute-override, incompatible-method-override, incompatible-mutable-override, unused-ignore-comment]
+# A formatter with other settings would make `rejoinder build --check` fail.
 # isort: skip_file
 # fmt: off
 
@@ -218,20 +219,28 @@ class BillingTypes(BaseAgent[Verdict, str]):
 
     class Response(_BillingRun, AgentResponse[Verdict]):
         """A completed run of Billing."""
+
         status: Literal["completed"]
         final_output: Verdict
         """The agent's answer."""
+
     class Paused(_BillingRun, AgentPaused[Verdict]):
         """A paused run of Billing."""
+
         status: Literal["paused"]
         pending: Sequence[BillingRefundPending]
         """Every waiting call, at any depth of links."""
+
     class Failed(_BillingRun, AgentFailed[Verdict]):
         """A failed run of Billing."""
+
         status: Literal["failed"]
+
     class Cancelled(_BillingRun, AgentCancelled[Verdict]):
         """A cancelled run of Billing."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str],
@@ -283,20 +292,28 @@ class SupportTypes(BaseAgent[str, str]):
 
     class Response(_SupportRun, AgentResponse[str]):
         """A completed run of Support."""
+
         status: Literal["completed"]
         final_output: str
         """The agent's answer."""
+
     class Paused(_SupportRun, AgentPaused[str]):
         """A paused run of Support."""
+
         status: Literal["paused"]
         pending: Sequence[BillingRefundPending]
         """Every waiting call, at any depth of links."""
+
     class Failed(_SupportRun, AgentFailed[str]):
         """A failed run of Support."""
+
         status: Literal["failed"]
+
     class Cancelled(_SupportRun, AgentCancelled[str]):
         """A cancelled run of Support."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str],
@@ -341,10 +358,7 @@ BillingPaused: TypeAlias = BillingTypes.Paused
 BillingFailed: TypeAlias = BillingTypes.Failed
 BillingCancelled: TypeAlias = BillingTypes.Cancelled
 BillingOutcome: TypeAlias = (
-    BillingResponse
-    | BillingPaused
-    | BillingFailed
-    | BillingCancelled
+    BillingResponse | BillingPaused | BillingFailed | BillingCancelled
 )
 BillingEvent: TypeAlias = (
     AgentStart
@@ -361,10 +375,7 @@ SupportPaused: TypeAlias = SupportTypes.Paused
 SupportFailed: TypeAlias = SupportTypes.Failed
 SupportCancelled: TypeAlias = SupportTypes.Cancelled
 SupportOutcome: TypeAlias = (
-    SupportResponse
-    | SupportPaused
-    | SupportFailed
-    | SupportCancelled
+    SupportResponse | SupportPaused | SupportFailed | SupportCancelled
 )
 SupportEvent: TypeAlias = (
     AgentStart

@@ -70,6 +70,61 @@ def test_follows_an_agent_that_was_copied_to_another_module(built, build, tmp_pa
     assert copy.read_bytes() == built.read_bytes().replace(b"_shop_types", b"_store_types")
 
 
+def test_follows_an_agent_that_was_pasted_without_its_import(built, build):
+    before = built.read_bytes()
+    edit(built, "\nfrom _shop_types import ClerkTypes\n", "")
+    assert build()[0] == 0
+    assert built.read_bytes() == before
+
+
+def test_unbinds_a_class_that_is_no_longer_an_agent(built, build, tmp_path):
+    edit(built, ", BaseAgent)", ")")
+    assert build()[0] == 0
+    assert read_tree(tmp_path) == {"shop.py": AGENT.replace("(BaseAgent)", "").encode()}
+
+
+@pytest.mark.parametrize(("rest", "code", "wanted"), [("", 0, "found no agents"), (AGENT, 2, "foreign-file")])
+def test_leaves_a_module_with_a_generated_name_and_its_importer(build, tmp_path, rest, code, wanted):
+    write(tmp_path / "_shop_types.py", "class FruitTypes: ...\nLIMIT = 1\n")
+    write(
+        tmp_path / "shop.py", "from _shop_types import LIMIT, FruitTypes\nclass A(FruitTypes): ...\n" + rest
+    )
+    before = read_tree(tmp_path)
+    status, said = build()
+    assert (status, wanted in said, "import-failed" in said) == (code, True, False)
+    assert read_tree(tmp_path) == before
+
+
+def test_reports_every_wrong_class_of_a_module(build, tmp_path):
+    wrong = AGENT.replace("shelf: str", "shelf")
+    write(tmp_path / "shop.py", wrong + wrong.replace("Clerk", "Keeper") + "import nowhere\n")
+    code, said = build()
+    assert code == 2
+    assert [line.partition(": ")[0] for line in said.splitlines() if "error[" in line] == [
+        "shop.py:6",
+        "shop.py:13",
+        "shop.py:15",
+    ]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r"])
+def test_keeps_what_libcst_would_tidy(build, tmp_path, newline):
+    end = "try:\n    pass\nexcept OSError :\n    pass\n".replace("\n", newline).encode()
+    file = write(tmp_path / "shop.py", AGENT.replace("\n", newline).encode() + end)
+    assert build()[0] == 0
+    assert file.read_bytes().endswith(end)
+    assert build() == (0, "up to date\n")
+
+
+def test_a_source_that_libcst_cannot_read_is_bound_by_hand(build, tmp_path):
+    file = write(tmp_path / "shop.py", AGENT + "TEXT = " + "'a' " * 4000)
+    code, said = build()
+    assert (code, [*read_tree(tmp_path)]) == (2, ["shop.py"])
+    assert "error[uneditable-source]" in said
+    edit(file, "class Clerk(", "from _shop_types import ClerkTypes\nclass Clerk(ClerkTypes, ")
+    assert build() == (0, "wrote _shop_types.py\nwrote _shop_types.pyi\n")
+
+
 def test_cleans_up_after_the_last_agent(built, build, tmp_path):
     write(built, "# Licence\nfrom _shop_types import ClerkTypes\n\nLEFT = 1\n")
     assert build()[0] == 0

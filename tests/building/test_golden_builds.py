@@ -78,6 +78,8 @@ def test_generated_files_pass_ruff(tmp_path):
     for case in SAMPLES:
         copy_built(case, tmp_path / case)
     files = [*tmp_path.rglob("_*_types.py*")]
-    for command in (["check"], ["format", "--check"]):
+    for file in files:
+        file.write_bytes(file.read_bytes().replace(b"# fmt: off\n", b""))
+    for command in (["check"], ["format", "--diff"]):
         done = python(tmp_path, "-m", "ruff", *command, "--isolated", "--no-cache", *files)
         assert done.returncode == 0, done.stdout

@@ -9,17 +9,24 @@ from .naming import MIXIN
 from .sources import Module, Source
 
 
-def choose_mixins(source: Source, agents: Iterable[str]) -> dict[str, str]:
-    """For each qualified name, a name that the source does not use for anything else."""
-    taken: set[str] = set()
+def _own_names(source: Source) -> set[str]:
+    """What the top level defines or imports, but for its imports from the generated module."""
+    names: set[str] = set()
     for node in source.statements:
         match node:
             case ast.ClassDef(name) | ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
-                taken.add(name)
-            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
-                taken.add(name)
+                names.add(name)
+            case ast.Assign() | ast.AnnAssign():
+                targets = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+                names.update(each.id for each in targets if isinstance(each.ctx, ast.Store))
             case ast.Import(aliases) | ast.ImportFrom(_, aliases) if node not in source.bindings:
-                taken.update(alias.asname or alias.name for alias in aliases)
+                names.update(alias.asname or alias.name for alias in aliases)
+    return names
+
+
+def choose_mixins(source: Source, agents: Iterable[str]) -> dict[str, str]:
+    """For each qualified name, a name that the source does not use for anything else."""
+    taken = _own_names(source)
     return {agent: claim(f"{agent.rpartition('.')[2]}Types", taken) for agent in agents}
 
 
@@ -27,17 +34,26 @@ def spelling(node: ast.ImportFrom) -> str:
     return "." * node.level + (node.module or "")
 
 
-def bound_mixins(source: Source) -> set[str]:
+def imported_mixins(source: Source) -> set[str]:
     return {alias.name for node in source.bindings for alias in node.names if MIXIN.fullmatch(alias.name)}
+
+
+def stray_mixins(source: Source) -> set[str]:
+    """Those that are inherited but not imported: an agent was pasted here, or the import was deleted."""
+    own = _own_names(source)
+    firsts = (node.bases[0] for _, node in classes_in(source.statements) if node.bases[1:])
+    mixins = {each.id for each in firsts if isinstance(each, ast.Name) and MIXIN.fullmatch(each.id)}
+    return set() if "*" in own else mixins - own - imported_mixins(source)
 
 
 def bind(module: Module, mixins: Mapping[str, str]) -> bytes:
     """The source with these mixins, and no others, imported and inherited."""
-    source, bound = module.source, bound_mixins(module.source)
+    source, imported = module.source, imported_mixins(module.source)
+    bound = imported | stray_mixins(source)
     spellings = {
         spelling(node) for node in source.bindings if any(alias.name in bound for alias in node.names)
     }
-    is_bound = bound == {*mixins.values()} and spellings <= {module.types_import}
+    is_bound = imported == {*mixins.values()} and spellings <= {module.types_import}
     assert isinstance(source.parsed, ast.Module)
     for name, node in classes_in(source.parsed.body):
         wanted = [(0, mixins[name])] if name in mixins else []

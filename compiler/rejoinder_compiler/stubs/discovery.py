@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
-from .naming import generated_files
+from .naming import generated_files, is_generated
 from .sources import Module, Project, Source, flatten
 
 _SUBCLASS = re.compile(rb"\bclass\s+[^\s(:\[]+\s*[(\[\\]")
@@ -30,7 +30,7 @@ def agent_modules(project: Project) -> Iterator[Module]:
         source = project.source(file)
         if file.suffix != ".py" or not file.is_file():
             continue
-        was_built = generated_files(file)[1].exists()
+        was_built = is_generated(generated_files(file)[1])
         if not (was_built or _SUBCLASS.search(source.data) or b"_types " in source.data):
             continue
         if not isinstance(source.parsed, ast.Module):

@@ -3,7 +3,6 @@
 import ast
 import inspect
 import sys
-import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, get_origin
@@ -32,19 +31,20 @@ class _Class:
     bases: list[ast.expr]
     description: str = ""
     members: list[str] = field(default_factory=list)
+    depth: int = 0
 
     @property
     def header(self) -> str:
-        return statement(ast.Call(ast.Name(self.name), self.bases, []), 0, "class ", ":")
+        return statement(ast.Call(ast.Name(self.name), self.bases, []), self.depth, "class ", ":")
 
     @property
     def docstring(self) -> str:
-        return docstring(self.description, 1) if self.description.strip() else ""
+        return docstring(self.description, self.depth + 1) if self.description.strip() else ""
 
     def add(self, name: str, annotation: ast.expr, description: str | None = None) -> None:
-        self.members.append(statement(annotation, 1, f"{name}: "))
+        self.members.append(statement(annotation, self.depth + 1, f"{name}: "))
         if description and description.strip():
-            self.members.append(docstring(description, 1))
+            self.members.append(docstring(description, self.depth + 1))
 
     def define(self, opening: str, parameters: list[str], result: ast.expr, doc: str | None = None) -> None:
         start, end = f"{opening}({', '.join(parameters)}) -> ", ":" if doc else ": ..."
@@ -245,6 +245,7 @@ class _Stub:
         outcome = _Class(
             name, [ast.Name(f"_{agent.ir.name}Run"), *bases], f"A {status} run of {agent.ir.name}."
         )
+        outcome.depth = int(agent in self.mixins)
         outcome.add("status", self._literal(status))
         if status == "completed":
             outcome.add("final_output", output, "The agent's answer.")
@@ -328,9 +329,8 @@ class _Stub:
         # Of all the ways to name a type in a class, checkers let a subclass replace only a class.
         for suffix in STATUSES:
             nested = self._outcome(agent, suffix, suffix)
-            types.members.append(
-                textwrap.indent("\n".join([nested.header, nested.docstring, *nested.members]), "    ")
-            )
+            lines = [nested.header, nested.docstring, "", *nested.members, ""]
+            types.members.append("\n".join(lines))
         outcome, event = ast.Name(f"{name}Outcome"), ast.Name(f"{name}Event")
         takes = self._type(agent, agent.ir.input.annotation, f"the input of `{name}`", location)
         input = _parameter("input", subscript(self.imports.name("rejoinder.agent", "RunInput"), takes))

@@ -24,6 +24,10 @@ def source_of(generated: Path) -> Path | None:
     return generated.with_name(f"{match[1]}.py") if match else None
 
 
+def is_foreign(file: Path) -> bool:
+    return file.exists() and not is_generated(file)
+
+
 def is_generated(file: Path) -> bool:
     # A licence header or a merge conflict may have come before the mark.
     return file.is_file() and f"\n{MARK}".encode() in b"\n" + file.read_bytes().removeprefix(b"\xef\xbb\xbf")

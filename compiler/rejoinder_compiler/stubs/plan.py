@@ -12,7 +12,7 @@ from ..diagnostics import DeclarationError, Diagnostic, Location
 from .binding import bind, choose_mixins
 from .discovery import classes_in
 from .emitter import emit
-from .naming import MIXIN, generated_files, is_generated, source_of, types_stem
+from .naming import MIXIN, generated_files, is_foreign, is_generated, source_of, types_stem
 from .printing import Unimportable, address
 from .sources import Module, Project
 
@@ -27,16 +27,7 @@ def plan_module(module: Module, live: ModuleType, in_build: Container[Path]) -> 
     files = generated_files(module.source.file)
     if not agents:
         return {module.source.file: bind(module, {})} | {file: None for file in files if is_generated(file)}
-    problems = [
-        Diagnostic(
-            "foreign-file",
-            Location(str(file), 1),
-            f"the types of {module.source.file.name} go here, but `rejoinder build` did not write this file",
-            "rename or delete it",
-        )
-        for file in files
-        if file.exists() and not is_generated(file)
-    ]
+    problems: list[Diagnostic] = []
     for agent in agents.values():
         try:
             _ = agent.tree
@@ -48,6 +39,17 @@ def plan_module(module: Module, live: ModuleType, in_build: Container[Path]) -> 
     texts = emit(named, module.package, lambda agent: _stub_of(agent.cls, in_build))
     generated = {file: text.encode() for file, text in zip(files, texts, strict=True)}
     return {**generated, module.source.file: bind(module, mixins)}
+
+
+def refuse_foreign_files(module: Module) -> None:
+    """Raises `DeclarationError` if the types would overwrite a file that someone wrote."""
+    source = module.source.file
+    message = f"the types of {source.name} go here, but `rejoinder build` did not write this file"
+    if foreign := [*filter(is_foreign, generated_files(source))]:
+        places = (Location(str(file), 1) for file in foreign)
+        raise DeclarationError(
+            Diagnostic("foreign-file", each, message, "rename or delete it") for each in places
+        )
 
 
 def orphans(project: Project) -> Plan:

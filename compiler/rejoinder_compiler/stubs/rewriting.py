@@ -1,5 +1,6 @@
 """Edits a user's source with libcst: one import, and one base class for each agent."""
 
+import difflib
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -23,7 +24,7 @@ def rewrite(module: Module, mixins: Mapping[str, str], bound: set[str], origins:
         tree = cst.parse_module(data)
     except cst.ParserSyntaxError:
         tree = None
-    if tree is None or tree.bytes != data:
+    if tree is None or len(tree.bytes.splitlines()) != len(data.splitlines()):
         message = "this file cannot be edited without changing its other lines"
         bases = ", ".join(f"`{mixin}` of `{agent}`" for agent, mixin in mixins.items())
         fix = f"import from `{module.types_import}` by hand, and make these the first bases: {bases}"
@@ -31,12 +32,19 @@ def rewrite(module: Module, mixins: Mapping[str, str], bound: set[str], origins:
             [Diagnostic("uneditable-source", Location(str(module.source.file), 1), message, fix)]
         )
     binder = _Binder(module, mixins, bound, origins, tree.config_for_parsing)
-    tree = tree.visit(binder)
+    unedited, tree = tree.bytes, tree.visit(binder)
     if binder.missing:
         tree = tree.with_changes(
             body=_with_import(tree.body, binder.statement(binder.missing), module, mixins)
         )
-    return tree.bytes
+    return tree.bytes if unedited == data else _apply_edit(unedited, tree.bytes, data)
+
+
+def _apply_edit(before: bytes, after: bytes, original: bytes) -> bytes:
+    """libcst tidies a few things, such as `except Error :`. Only the lines that were edited come from it."""
+    old, new, kept = (each.splitlines(keepends=True) for each in (before, after, original))
+    blocks = difflib.SequenceMatcher(None, old, new).get_opcodes()
+    return b"".join(b"".join(kept[i:j] if tag == "equal" else new[k:m]) for tag, i, j, k, m in blocks)
 
 
 class _Binder(cst.CSTTransformer):
@@ -91,6 +99,9 @@ class _Binder(cst.CSTTransformer):
                 first if first not in bases else cst.Arg(first.value, comma=cst.Comma(whitespace_after=space))
             )
             bases.insert(0, fresh.with_changes(value=cst.Name(mixin)))
+        if updated_node.bases and not (bases or updated_node.keywords):
+            absent = cst.MaybeSentinel.DEFAULT
+            return updated_node.with_changes(bases=[], lpar=absent, rpar=absent)
         return updated_node.with_changes(bases=bases)
 
     def leave_SimpleStatementLine(self, original_node: Any, updated_node: Any) -> Any:

@@ -12,7 +12,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from ..settings import Settings
-from .naming import MIXIN, is_generated, source_of, types_stem
+from .naming import MIXIN, is_foreign, source_of, types_stem
 
 _SKIPPED = {"__pycache__", "node_modules", "site-packages"}
 # Build output holds copies of the sources. A package may have such a name too.
@@ -54,17 +54,13 @@ class Source:
 
     def imports_types(self, node: ast.ImportFrom) -> bool:
         *parents, stem = (node.module or "").split(".")
-        if stem == types_stem(self.file):
-            return True
-        # A file that was renamed, or an agent that was moved here, is still bound to the old module.
         other = self.file.with_name(f"{stem}.py")
+        if source_of(other) is None or is_foreign(other):
+            return False
+        # A file that was renamed, or an agent that was moved here, is still bound to the old module.
         is_beside = parents[-1:] == [self.file.parent.name] or (not parents and node.level < 2)
-        return (
-            is_beside
-            and source_of(other) is not None
-            and any(MIXIN.fullmatch(alias.name) for alias in node.names)
-            and (is_generated(other) or not other.exists())
-        )
+        was_ours = is_beside and any(MIXIN.fullmatch(alias.name) for alias in node.names)
+        return stem == types_stem(self.file) or was_ours
 
     @cached_property
     def bindings(self) -> list[ast.ImportFrom]:

@@ -14,11 +14,11 @@ from rejoinder_compiler.files import write_together
 from rejoinder_compiler.settings import load_settings
 from rejoinder_compiler.stubs.discovery import agent_modules
 from rejoinder_compiler.stubs.naming import is_generated
-from rejoinder_compiler.stubs.plan import Plan, orphans, plan_module
+from rejoinder_compiler.stubs.plan import Plan, orphans, plan_module, refuse_foreign_files
 from rejoinder_compiler.stubs.sources import Module, Project
 
 from .errors import UsageError
-from .importing import importing, load
+from .importing import collecting, importing, load
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
     for file, data in changes.items():
         _say(f"{'removed' if data is None else 'wrote'} {_shown(file)}")
     if not changes:
-        _say("up to date" if any(data is not None for data in planned.values()) else "found no agents")
+        _say("up to date" if any(file.suffix == ".pyi" for file in planned) else "found no agents")
     return 0
 
 
@@ -78,9 +78,10 @@ def _plan(projects: list[Project]) -> Plan:
                 groups[tuple(project.search_path(module.root))].append(module)
     problems: list[Diagnostic] = []
     for folders, group in groups.items():
-        with importing(modules.values(), folders):
+        with importing(modules.values(), folders), collecting(problems):
             for module in group:
                 try:
+                    refuse_foreign_files(module)
                     plan |= plan_module(module, load(module), modules)
                 except DeclarationError as error:
                     problems += error.diagnostics

@@ -15,10 +15,11 @@ from types import CodeType, ModuleType
 from typing import Any, NoReturn
 from unittest import mock
 
+from rejoinder_compiler.compiled import compile_class
 from rejoinder_compiler.diagnostics import DeclarationError, Diagnostic, Location
-from rejoinder_compiler.stubs.binding import bound_mixins, spelling
+from rejoinder_compiler.stubs.binding import imported_mixins, spelling, stray_mixins
 from rejoinder_compiler.stubs.discovery import classes_in
-from rejoinder_compiler.stubs.naming import is_generated, source_of
+from rejoinder_compiler.stubs.naming import is_foreign, is_generated, source_of
 from rejoinder_compiler.stubs.printing import is_module_name
 from rejoinder_compiler.stubs.sources import Module, Source
 
@@ -35,6 +36,10 @@ def _refuse(*args: Any, **kwargs: Any) -> NoReturn:
     raise _RunRefused
 
 
+def _define_empty(module: ModuleType, names: Iterable[str]) -> None:
+    vars(module).update({name: type(name, (), {"__module__": module.__name__}) for name in names})
+
+
 class _SourceLoader(SourceFileLoader):
     def __init__(self, name: str, source: Source) -> None:
         super().__init__(name, str(source.file))
@@ -45,6 +50,7 @@ class _SourceLoader(SourceFileLoader):
         return compile(self.source.data, self.path, "exec", dont_inherit=True)
 
     def exec_module(self, module: ModuleType) -> None:
+        _define_empty(module, stray_mixins(self.source))
         try:
             super().exec_module(module)
         except _RunRefused as error:
@@ -64,9 +70,7 @@ class _StandIn(SourceFileLoader):
 
     def exec_module(self, module: ModuleType) -> None:
         source = Source(source_of(Path(self.path)) or Path())
-        vars(module).update(
-            {name: type(name, (), {"__module__": module.__name__}) for name in bound_mixins(source)}
-        )
+        _define_empty(module, imported_mixins(source))
         vars(module)["__getattr__"] = partial(_stand_in, module, source)
 
 
@@ -104,7 +108,7 @@ class _Finder:
                 file = Path(folder, f"{last}.py").resolve()
                 source = source_of(file)
                 is_missing = not file.exists() and (file in self.bound or (source and source.is_file()))
-                if is_missing or source in self.sources:
+                if is_missing or (source in self.sources and not is_foreign(file)):
                     return spec_from_file_location(name, file, loader=_StandIn(name, str(file)))
                 if is_generated(file):
                     return None
@@ -138,6 +142,20 @@ def importing(modules: Iterable[Module], folders: Sequence[Path]) -> Iterator[No
             for name, module in new.items():
                 if name.partition(".")[0] in own or isinstance(getattr(module, "__loader__", None), _StandIn):
                     del sys.modules[name]
+
+
+@contextlib.contextmanager
+def collecting(problems: list[Diagnostic]) -> Iterator[None]:
+    """A wrong class does not stop its module's import, so that the classes after it are checked too."""
+
+    def compile_and_go_on(*arguments: Any) -> None:
+        try:
+            compile_class(*arguments)
+        except DeclarationError as error:
+            problems.extend(error.diagnostics)
+
+    with mock.patch.object(agent, "compile_class", compile_and_go_on):
+        yield
 
 
 def _is_directly_in(module: ModuleType, folders: Sequence[Path]) -> bool:

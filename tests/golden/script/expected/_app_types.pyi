@@ -6,6 +6,7 @@
 # mypy: disable-error-code="assignment, override, misc, performance-limit"
 # pyrefly: ignore-errors[bad-override]
 # ty: ignore[incompatible-attribute-override, incompatible-method-override, incompatible-mutable-override, unused-ignore-comment]
+# A formatter with other settings would make `rejoinder build --check` fail.
 # isort: skip_file
 # fmt: off
 
@@ -100,20 +101,28 @@ class ClerkTypes(BaseAgent[Stock, str]):
 
     class Response(_ClerkRun, AgentResponse[Stock]):
         """A completed run of Clerk."""
+
         status: Literal["completed"]
         final_output: Stock
         """The agent's answer."""
+
     class Paused(_ClerkRun, AgentPaused[Stock]):
         """A paused run of Clerk."""
+
         status: Literal["paused"]
         pending: NoItems
         """Every waiting call, at any depth of links."""
+
     class Failed(_ClerkRun, AgentFailed[Stock]):
         """A failed run of Clerk."""
+
         status: Literal["failed"]
+
     class Cancelled(_ClerkRun, AgentCancelled[Stock]):
         """A cancelled run of Clerk."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str],

@@ -6,6 +6,7 @@
 # mypy: disable-error-code="assignment, override, misc, performance-limit"
 # pyrefly: ignore-errors[bad-override]
 # ty: ignore[incompatible-attribute-override, incompatible-method-override, incompatible-mutable-override, unused-ignore-comment]
+# A formatter with other settings would make `rejoinder build --check` fail.
 # isort: skip_file
 # fmt: off
 
@@ -173,20 +174,28 @@ class HistorianTypes(Researcher):
 
     class Response(_HistorianRun, AgentResponse[int]):
         """A completed run of Historian."""
+
         status: Literal["completed"]
         final_output: int
         """The agent's answer."""
+
     class Paused(_HistorianRun, AgentPaused[int]):
         """A paused run of Historian."""
+
         status: Literal["paused"]
         pending: NoItems
         """Every waiting call, at any depth of links."""
+
     class Failed(_HistorianRun, AgentFailed[int]):
         """A failed run of Historian."""
+
         status: Literal["failed"]
+
     class Cancelled(_HistorianRun, AgentCancelled[int]):
         """A cancelled run of Historian."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str],
@@ -227,10 +236,7 @@ class HistorianTypes(Researcher):
     def restore(cls, checkpoint: str | bytes) -> HistorianOutcome: ...
 
 TranslatorOutcome: TypeAlias = (
-    TranslatorResponse
-    | TranslatorPaused
-    | TranslatorFailed
-    | TranslatorCancelled
+    TranslatorResponse | TranslatorPaused | TranslatorFailed | TranslatorCancelled
 )
 TranslatorEvent: TypeAlias = (
     AgentStart
@@ -246,10 +252,7 @@ HistorianPaused: TypeAlias = HistorianTypes.Paused
 HistorianFailed: TypeAlias = HistorianTypes.Failed
 HistorianCancelled: TypeAlias = HistorianTypes.Cancelled
 HistorianOutcome: TypeAlias = (
-    HistorianResponse
-    | HistorianPaused
-    | HistorianFailed
-    | HistorianCancelled
+    HistorianResponse | HistorianPaused | HistorianFailed | HistorianCancelled
 )
 HistorianEvent: TypeAlias = (
     AgentStart

@@ -6,6 +6,7 @@
 # mypy: disable-error-code="assignment, override, misc, performance-limit"
 # pyrefly: ignore-errors[bad-override]
 # ty: ignore[incompatible-attribute-override, incompatible-method-override, incompatible-mutable-override, unused-ignore-comment]
+# A formatter with other settings would make `rejoinder build --check` fail.
 # isort: skip_file
 # fmt: off
 
@@ -87,20 +88,28 @@ class GreeterTypes(BaseAgent[str, str]):
 
     class Response(_GreeterRun, AgentResponse[str]):
         """A completed run of Greeter."""
+
         status: Literal["completed"]
         final_output: str
         """The agent's answer."""
+
     class Paused(_GreeterRun, AgentPaused[str]):
         """A paused run of Greeter."""
+
         status: Literal["paused"]
         pending: NoItems
         """Every waiting call, at any depth of links."""
+
     class Failed(_GreeterRun, AgentFailed[str]):
         """A failed run of Greeter."""
+
         status: Literal["failed"]
+
     class Cancelled(_GreeterRun, AgentCancelled[str]):
         """A cancelled run of Greeter."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str],
@@ -145,10 +154,7 @@ GreeterPaused: TypeAlias = GreeterTypes.Paused
 GreeterFailed: TypeAlias = GreeterTypes.Failed
 GreeterCancelled: TypeAlias = GreeterTypes.Cancelled
 GreeterOutcome: TypeAlias = (
-    GreeterResponse
-    | GreeterPaused
-    | GreeterFailed
-    | GreeterCancelled
+    GreeterResponse | GreeterPaused | GreeterFailed | GreeterCancelled
 )
 GreeterEvent: TypeAlias = (
     AgentStart

@@ -6,6 +6,7 @@
 # mypy: disable-error-code="assignment, override, misc, performance-limit"
 # pyrefly: ignore-errors[bad-override]
 # ty: ignore[incompatible-attribute-override, incompatible-method-override, incompatible-mutable-override, unused-ignore-comment]
+# A formatter with other settings would make `rejoinder build --check` fail.
 # isort: skip_file
 # fmt: off
 
@@ -192,20 +193,28 @@ class OddTypes2(BaseAgent[OddResponse_, str_]):
 
     class Response(_OddRun, AgentResponse[OddResponse_]):
         """A completed run of Odd."""
+
         status: Literal_["completed"]
         final_output: OddResponse_
         """The agent's answer."""
+
     class Paused(_OddRun, AgentPaused[OddResponse_]):
         """A paused run of Odd."""
+
         status: Literal_["paused"]
         pending: NoItems
         """Every waiting call, at any depth of links."""
+
     class Failed(_OddRun, AgentFailed[OddResponse_]):
         """A failed run of Odd."""
+
         status: Literal_["failed"]
+
     class Cancelled(_OddRun, AgentCancelled[OddResponse_]):
         """A cancelled run of Odd."""
+
         status: Literal_["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str_],

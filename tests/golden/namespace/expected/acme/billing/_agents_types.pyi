@@ -6,6 +6,7 @@
 # mypy: disable-error-code="assignment, override, misc, performance-limit"
 # pyrefly: ignore-errors[bad-override]
 # ty: ignore[incompatible-attribute-override, incompatible-method-override, incompatible-mutable-override, unused-ignore-comment]
+# A formatter with other settings would make `rejoinder build --check` fail.
 # isort: skip_file
 # fmt: off
 
@@ -105,20 +106,28 @@ class CashierTypes(BaseAgent[str, str]):
 
     class Response(_CashierRun, AgentResponse[str]):
         """A completed run of Cashier."""
+
         status: Literal["completed"]
         final_output: str
         """The agent's answer."""
+
     class Paused(_CashierRun, AgentPaused[str]):
         """A paused run of Cashier."""
+
         status: Literal["paused"]
         pending: NoItems
         """Every waiting call, at any depth of links."""
+
     class Failed(_CashierRun, AgentFailed[str]):
         """A failed run of Cashier."""
+
         status: Literal["failed"]
+
     class Cancelled(_CashierRun, AgentCancelled[str]):
         """A cancelled run of Cashier."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str],
@@ -163,10 +172,7 @@ CashierPaused: TypeAlias = CashierTypes.Paused
 CashierFailed: TypeAlias = CashierTypes.Failed
 CashierCancelled: TypeAlias = CashierTypes.Cancelled
 CashierOutcome: TypeAlias = (
-    CashierResponse
-    | CashierPaused
-    | CashierFailed
-    | CashierCancelled
+    CashierResponse | CashierPaused | CashierFailed | CashierCancelled
 )
 CashierEvent: TypeAlias = (
     AgentStart

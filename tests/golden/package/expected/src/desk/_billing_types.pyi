@@ -6,6 +6,7 @@
 # mypy: disable-error-code="assignment, override, misc, performance-limit"
 # pyrefly: ignore-errors[bad-override]
 # ty: ignore[incompatible-attribute-override, incompatible-method-override, incompatible-mutable-override, unused-ignore-comment]
+# A formatter with other settings would make `rejoinder build --check` fail.
 # isort: skip_file
 # fmt: off
 
@@ -212,20 +213,28 @@ class LedgerTypes(BaseAgent[str, str]):
 
     class Response(_LedgerRun, AgentResponse[str]):
         """A completed run of Ledger."""
+
         status: Literal["completed"]
         final_output: str
         """The agent's answer."""
+
     class Paused(_LedgerRun, AgentPaused[str]):
         """A paused run of Ledger."""
+
         status: Literal["paused"]
         pending: Sequence[LedgerSignPending]
         """Every waiting call, at any depth of links."""
+
     class Failed(_LedgerRun, AgentFailed[str]):
         """A failed run of Ledger."""
+
         status: Literal["failed"]
+
     class Cancelled(_LedgerRun, AgentCancelled[str]):
         """A cancelled run of Ledger."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str],
@@ -277,20 +286,28 @@ class BillingTypes(BaseAgent[Verdict, Claim]):
 
     class Response(_BillingRun, AgentResponse[Verdict]):
         """A completed run of Billing."""
+
         status: Literal["completed"]
         final_output: Verdict
         """The agent's answer."""
+
     class Paused(_BillingRun, AgentPaused[Verdict]):
         """A paused run of Billing."""
+
         status: Literal["paused"]
         pending: Sequence[BillingRefundPending | LedgerSignPending]
         """Every waiting call, at any depth of links."""
+
     class Failed(_BillingRun, AgentFailed[Verdict]):
         """A failed run of Billing."""
+
         status: Literal["failed"]
+
     class Cancelled(_BillingRun, AgentCancelled[Verdict]):
         """A cancelled run of Billing."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[Claim],
@@ -335,10 +352,7 @@ LedgerPaused: TypeAlias = LedgerTypes.Paused
 LedgerFailed: TypeAlias = LedgerTypes.Failed
 LedgerCancelled: TypeAlias = LedgerTypes.Cancelled
 LedgerOutcome: TypeAlias = (
-    LedgerResponse
-    | LedgerPaused
-    | LedgerFailed
-    | LedgerCancelled
+    LedgerResponse | LedgerPaused | LedgerFailed | LedgerCancelled
 )
 LedgerEvent: TypeAlias = (
     AgentStart
@@ -354,10 +368,7 @@ BillingPaused: TypeAlias = BillingTypes.Paused
 BillingFailed: TypeAlias = BillingTypes.Failed
 BillingCancelled: TypeAlias = BillingTypes.Cancelled
 BillingOutcome: TypeAlias = (
-    BillingResponse
-    | BillingPaused
-    | BillingFailed
-    | BillingCancelled
+    BillingResponse | BillingPaused | BillingFailed | BillingCancelled
 )
 BillingEvent: TypeAlias = (
     AgentStart

@@ -6,6 +6,7 @@
 # mypy: disable-error-code="assignment, override, misc, performance-limit"
 # pyrefly: ignore-errors[bad-override]
 # ty: ignore[incompatible-attribute-override, incompatible-method-override, incompatible-mutable-override, unused-ignore-comment]
+# A formatter with other settings would make `rejoinder build --check` fail.
 # isort: skip_file
 # fmt: off
 
@@ -494,20 +495,28 @@ class QuietTypes(BaseAgent[str, str]):
 
     class Response(_QuietRun, AgentResponse[str]):
         """A completed run of Quiet."""
+
         status: Literal["completed"]
         final_output: str
         """The agent's answer."""
+
     class Paused(_QuietRun, AgentPaused[str]):
         """A paused run of Quiet."""
+
         status: Literal["paused"]
         pending: NoItems
         """Every waiting call, at any depth of links."""
+
     class Failed(_QuietRun, AgentFailed[str]):
         """A failed run of Quiet."""
+
         status: Literal["failed"]
+
     class Cancelled(_QuietRun, AgentCancelled[str]):
         """A cancelled run of Quiet."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str],
@@ -559,20 +568,28 @@ class SupportTypes(Quiet):
 
     class Response(_SupportRun, QuietResponse):
         """A completed run of Support."""
+
         status: Literal["completed"]
         final_output: str
         """The agent's answer."""
+
     class Paused(_SupportRun, QuietPaused):
         """A paused run of Support."""
+
         status: Literal["paused"]
         pending: Sequence[BillingRefundPending | LedgerSignPending]
         """Every waiting call, at any depth of links."""
+
     class Failed(_SupportRun, QuietFailed):
         """A failed run of Support."""
+
         status: Literal["failed"]
+
     class Cancelled(_SupportRun, QuietCancelled):
         """A cancelled run of Support."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str],
@@ -624,20 +641,28 @@ class SearchingTypes(BaseAgent[str, str]):
 
     class Response(_SearchingRun, AgentResponse[str]):
         """A completed run of Searching."""
+
         status: Literal["completed"]
         final_output: str
         """The agent's answer."""
+
     class Paused(_SearchingRun, AgentPaused[str]):
         """A paused run of Searching."""
+
         status: Literal["paused"]
         pending: NoItems
         """Every waiting call, at any depth of links."""
+
     class Failed(_SearchingRun, AgentFailed[str]):
         """A failed run of Searching."""
+
         status: Literal["failed"]
+
     class Cancelled(_SearchingRun, AgentCancelled[str]):
         """A cancelled run of Searching."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str],
@@ -689,20 +714,28 @@ class SeniorTypes(Support, Searching):
 
     class Response(_SeniorRun, SupportResponse, QuietResponse, SearchingResponse):
         """A completed run of Senior."""
+
         status: Literal["completed"]
         final_output: str
         """The agent's answer."""
+
     class Paused(_SeniorRun, SupportPaused, QuietPaused, SearchingPaused):
         """A paused run of Senior."""
+
         status: Literal["paused"]
         pending: Sequence[BillingRefundPending | LedgerSignPending]
         """Every waiting call, at any depth of links."""
+
     class Failed(_SeniorRun, SupportFailed, QuietFailed, SearchingFailed):
         """A failed run of Senior."""
+
         status: Literal["failed"]
+
     class Cancelled(_SeniorRun, SupportCancelled, QuietCancelled, SearchingCancelled):
         """A cancelled run of Senior."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str],
@@ -754,20 +787,28 @@ class JudgeTypes(Asking[Verdict]):
 
     class Response(_JudgeRun, AgentResponse[Verdict]):
         """A completed run of Judge."""
+
         status: Literal["completed"]
         final_output: Verdict
         """The agent's answer."""
+
     class Paused(_JudgeRun, AgentPaused[Verdict]):
         """A paused run of Judge."""
+
         status: Literal["paused"]
         pending: NoItems
         """Every waiting call, at any depth of links."""
+
     class Failed(_JudgeRun, AgentFailed[Verdict]):
         """A failed run of Judge."""
+
         status: Literal["failed"]
+
     class Cancelled(_JudgeRun, AgentCancelled[Verdict]):
         """A cancelled run of Judge."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str],
@@ -819,20 +860,28 @@ class FreeTypes(BaseAgent[str, str]):
 
     class Response(_FreeRun, AgentResponse[Any]):
         """A completed run of Free."""
+
         status: Literal["completed"]
         final_output: dict[str, Any]
         """The agent's answer."""
+
     class Paused(_FreeRun, AgentPaused[Any]):
         """A paused run of Free."""
+
         status: Literal["paused"]
         pending: NoItems
         """Every waiting call, at any depth of links."""
+
     class Failed(_FreeRun, AgentFailed[Any]):
         """A failed run of Free."""
+
         status: Literal["failed"]
+
     class Cancelled(_FreeRun, AgentCancelled[Any]):
         """A cancelled run of Free."""
+
         status: Literal["cancelled"]
+
     async def __call__(
         self,
         input: RunInput[str],
@@ -878,21 +927,14 @@ QuietFailed: TypeAlias = QuietTypes.Failed
 QuietCancelled: TypeAlias = QuietTypes.Cancelled
 QuietOutcome: TypeAlias = QuietResponse | QuietPaused | QuietFailed | QuietCancelled
 QuietEvent: TypeAlias = (
-    AgentStart
-    | TextDelta
-    | ThinkingDelta
-    | ToolCallFailed
-    | AgentEnd
+    AgentStart | TextDelta | ThinkingDelta | ToolCallFailed | AgentEnd
 )
 SupportResponse: TypeAlias = SupportTypes.Response
 SupportPaused: TypeAlias = SupportTypes.Paused
 SupportFailed: TypeAlias = SupportTypes.Failed
 SupportCancelled: TypeAlias = SupportTypes.Cancelled
 SupportOutcome: TypeAlias = (
-    SupportResponse
-    | SupportPaused
-    | SupportFailed
-    | SupportCancelled
+    SupportResponse | SupportPaused | SupportFailed | SupportCancelled
 )
 SupportEvent: TypeAlias = (
     AgentStart
@@ -908,10 +950,7 @@ SearchingPaused: TypeAlias = SearchingTypes.Paused
 SearchingFailed: TypeAlias = SearchingTypes.Failed
 SearchingCancelled: TypeAlias = SearchingTypes.Cancelled
 SearchingOutcome: TypeAlias = (
-    SearchingResponse
-    | SearchingPaused
-    | SearchingFailed
-    | SearchingCancelled
+    SearchingResponse | SearchingPaused | SearchingFailed | SearchingCancelled
 )
 SearchingEvent: TypeAlias = (
     AgentStart
@@ -927,10 +966,7 @@ SeniorPaused: TypeAlias = SeniorTypes.Paused
 SeniorFailed: TypeAlias = SeniorTypes.Failed
 SeniorCancelled: TypeAlias = SeniorTypes.Cancelled
 SeniorOutcome: TypeAlias = (
-    SeniorResponse
-    | SeniorPaused
-    | SeniorFailed
-    | SeniorCancelled
+    SeniorResponse | SeniorPaused | SeniorFailed | SeniorCancelled
 )
 SeniorEvent: TypeAlias = (
     AgentStart
