@@ -10,7 +10,7 @@ from .scopes import Frames
 
 TOOL_MARK = "__rejoinder_tool__"
 MARKED_NAMES = "__rejoinder_marked__"
-"""In a class's namespace: the line of each `@tool` in its body, by the method's name."""
+"""In a class's namespace: the code and offset of each `@tool` in its body, by the method's name."""
 
 
 @dataclass(frozen=True, slots=True)

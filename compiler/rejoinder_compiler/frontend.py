@@ -100,8 +100,9 @@ class _AgentReader:
                     methods[name] = self._method(
                         owner, name, member, options, function.__doc__ or parent.docstring
                     )
-            for name, line in vars(owner).get(MARKED_NAMES, {}).items():
+            for name, (code, offset) in vars(owner).get(MARKED_NAMES, {}).items():
                 if name in vars(owner) and name not in methods:
+                    line = next(line for _, end, line in code.co_lines() if offset < end)
                     message = f"a decorator above `@tool` hides `{self.name}.{name}`"
                     fix = "put `@tool` first, or have that decorator use `functools.wraps`"
                     self.problems.add("hidden-tool", Location(_site(owner).location.file, line), message, fix)

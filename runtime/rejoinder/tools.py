@@ -93,7 +93,8 @@ def tool(
             member = type(member)(function) if isinstance(member, staticmethod | classmethod) else function
         owner, _, method = getattr(function, "__qualname__", "").rpartition(".")
         if owner and caller.f_code.co_qualname == owner:
-            caller.f_locals.setdefault(MARKED_NAMES, {})[method] = caller.f_lineno
+            # `f_lineno` searches the whole class body, which is slow with thousands of tools.
+            caller.f_locals.setdefault(MARKED_NAMES, {})[method] = caller.f_code, caller.f_lasti
         text = None if is_bare else description
         frames = enclosing_frames(caller, f"{owner}.{method}")
         setattr(
