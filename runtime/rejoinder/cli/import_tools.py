@@ -104,11 +104,8 @@ def _fetch(args: argparse.Namespace) -> Any:
     try:
         return _read(Path(first))
     except SourceError as error:
-        if Path(first).suffix not in (".py", ".js", ".mjs", ".ts"):
-            raise
-        raise SourceError(
-            *error.args, 'For a server, give its whole command, as in "python server.py".'
-        ) from None
+        hint = 'Correct the file; or, for a server, give its whole command, as in "python server.py".'
+        raise SourceError(*error.args, hint) from None
 
 
 def _is_command(source: str) -> bool:
