@@ -6,7 +6,7 @@ from typing import Any
 from typing_extensions import Format, get_annotations
 
 from rejoinder_compiler.compiled import CompiledAgent, compiled
-from rejoinder_compiler.ir import REQUIRED, Link
+from rejoinder_compiler.ir import REQUIRED, Agent, Link
 
 from .model import ModelSettings
 
@@ -24,6 +24,8 @@ _OPTION_TYPES: dict[str, type | tuple[type, ...]] = {
 _PORTED_NAMES = {
     "system_prompt": "call it `instructions`",
     "__system_message__": "call it `instructions`",
+    "Output": "subclass `BaseAgent[Output]`",
+    "Input": "subclass `BaseAgent[Output, Input]`",
     "output_type": "subclass `BaseAgent[Output]`",
     "__response_format__": "subclass `BaseAgent[Output]`",
 }
@@ -46,7 +48,7 @@ def construct(agent: Any, values: dict[str, Any]) -> None:
         raise TypeError(f"{ir.name}() needs {', '.join(f'`{name}=`' for name in missing)}")
     vars(agent).update(dict.fromkeys(optional_links), **values)
     _check_options(agent, ir.name)
-    _check_ported_names(agent, ir.name)
+    _check_ported_names(agent, ir)
     for link in ir.links:
         _check_link(declared, link, getattr(agent, link.name))
     for name in ir.unresolved_fields:
@@ -74,13 +76,18 @@ def _check_options(agent: Any, name: str) -> None:
         raise TypeError(f"{name}.model_settings has no {', '.join(sorted(unknown))}; it takes: {known}")
 
 
-def _check_ported_names(agent: Any, name: str) -> None:
+def _check_ported_names(agent: Any, ir: Agent) -> None:
     """Other libraries' options would be plain attributes here, and the agent would run without them."""
     for theirs, ours in _PORTED_NAMES.items():
-        if isinstance(getattr(agent, theirs, None), str | type) and not any(
-            theirs in get_annotations(cls, format=Format.FORWARDREF) for cls in type(agent).__mro__
+        value = getattr(agent, theirs, None)
+        if (
+            isinstance(value, str | type)
+            and value not in (ir.output.annotation, ir.input.annotation)
+            and not any(
+                theirs in get_annotations(cls, format=Format.FORWARDREF) for cls in type(agent).__mro__
+            )
         ):
-            raise TypeError(f"{name}.{theirs} is not an option: {ours}. If it is your own, annotate it")
+            raise TypeError(f"{ir.name}.{theirs} is not an option: {ours}. If it is your own, annotate it")
 
 
 def _check_link(parent: CompiledAgent, link: Link, value: Any) -> None:

@@ -278,6 +278,7 @@ def test_generic_base_agent():
     [
         ("system_prompt", "Be brief.", "instructions"),
         ("__system_message__", "Be brief.", "instructions"),
+        ("Output", int, "BaseAgent"),
         ("output_type", int, "BaseAgent"),
         ("__response_format__", int, "BaseAgent"),
     ],
