@@ -125,6 +125,12 @@ def test_a_source_that_libcst_cannot_read_is_bound_by_hand(build, tmp_path):
     assert build() == (0, "wrote _shop_types.py\nwrote _shop_types.pyi\n")
 
 
+@pytest.mark.skipif(os.name == "nt", reason="a link needs a privilege")
+def test_a_link_to_a_source_is_not_built_again(built, build, tmp_path):
+    (tmp_path / "latest.py").symlink_to(built)
+    assert build() == (0, "up to date\n")
+
+
 def test_cleans_up_after_the_last_agent(built, build, tmp_path):
     write(built, "# Licence\nfrom _shop_types import ClerkTypes\n\nLEFT = 1\n")
     assert build()[0] == 0
@@ -272,6 +278,9 @@ def test_watch_survives_a_broken_edit(built, tmp_path):
                     edit(built, old, new)
                 assert any(wanted in line for line in watcher.stdout)
             assert b"aisle: str" in (tmp_path / "_shop_types.pyi").read_bytes()
+            assert any("watching" in line for line in watcher.stdout)
+            (tmp_path / "_shop_types.pyi").unlink()
+            assert any("wrote _shop_types.pyi" in line for line in watcher.stdout)
         finally:
             watcher.send_signal(signal.SIGTERM)
 

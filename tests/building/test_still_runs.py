@@ -25,6 +25,7 @@ CASES = {
     "lone": ({"shop/agents.py": AGENT}, [FROM_THE_FOLDER, FROM_ABOVE, BY_ITS_PATH]),
     "lone in a project": (PROJECT | {"shop/agents.py": AGENT}, [FROM_THE_FOLDER, FROM_ABOVE]),
     "named as its folder": (PROJECT | {"shop/shop.py": AGENT}, [("shop", "-c", "import shop")]),
+    "folder named as a library": (PROJECT | {"code/agents.py": AGENT}, [("code", "-c", "import agents")]),
     "two of one name": (
         {"shop/agents.py": AGENT, "bank/agents.py": AGENT.replace("Clerk", "Teller")},
         [(".", "-c", "import shop.agents, bank.agents")],
@@ -83,6 +84,14 @@ def test_a_lone_module_is_built_alike_from_anywhere(build, tmp_path):
         built.add(file.read_text("utf-8"))
     assert len(built) == 1
     assert "\nfrom _agents_types import ClerkTypes\n" in built.pop()
+
+
+def test_a_folder_that_is_built_from_inside_stays_plain(build, tmp_path):
+    write(tmp_path / "pyproject.toml", "")
+    file = write(tmp_path / "shop/agents.py", AGENT)
+    assert python(tmp_path / "shop", "-m", "rejoinder", "build").returncode == 0
+    assert b"from _agents_types import" in file.read_bytes()
+    assert build("--check")[0] == 0
 
 
 def test_other_imports_fail_as_they_did(build, tmp_path):

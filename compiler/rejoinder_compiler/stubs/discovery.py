@@ -28,7 +28,8 @@ def agent_modules(project: Project) -> Iterator[Module]:
     resolvers: dict[Path, _Resolver] = {}
     for file in project.files:
         source = project.source(file)
-        if file.suffix != ".py" or not file.is_file():
+        # A link is built where it points, since that is the file that an edit would change.
+        if file.suffix != ".py" or file.is_symlink() or not file.is_file():
             continue
         was_built = is_generated(generated_files(file)[1])
         if not (was_built or _SUBCLASS.search(source.data) or b"_types " in source.data):

@@ -4,7 +4,6 @@ import ast
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any, get_origin
 
 from rejoinder_templates import render
@@ -12,9 +11,10 @@ from rejoinder_templates import render
 from .. import ir
 from ..compiled import CompiledAgent, compiled
 from ..diagnostics import DeclarationError, Diagnostic, Location
-from ..importer.layout import docstring, statement
+from ..importer.layout import statement
 from .catalogue import STATUSES, catalogue
-from .imports import WIDTH, Imports
+from .classes import StubClass, argument
+from .imports import Imports
 from .naming import MARK
 from .printing import Printer, Unimportable, address, subscript, union
 
@@ -23,36 +23,6 @@ _MEMBERS = """
     status agent tool_responses agent_responses unfinished_agents final_output pending calls output_or_raise
     tool tool_ref output waiting_for resolve link call_id outcome call
 """
-
-
-@dataclass(slots=True)
-class _Class:
-    name: str
-    bases: list[ast.expr]
-    description: str = ""
-    members: list[str] = field(default_factory=list)
-    depth: int = 0
-
-    @property
-    def header(self) -> str:
-        return statement(ast.Call(ast.Name(self.name), self.bases, []), self.depth, "class ", ":")
-
-    @property
-    def docstring(self) -> str:
-        return docstring(self.description, self.depth + 1) if self.description.strip() else ""
-
-    def add(self, name: str, annotation: ast.expr, description: str | None = None) -> None:
-        self.members.append(statement(annotation, self.depth + 1, f"{name}: "))
-        if description and description.strip():
-            self.members.append(docstring(description, self.depth + 1))
-
-    def define(self, opening: str, parameters: list[str], result: ast.expr, doc: str | None = None) -> None:
-        start, end = f"{opening}({', '.join(parameters)}) -> ", ":" if doc else ": ..."
-        text = statement(result, 1, start, end)
-        if len(text) > WIDTH:
-            lines = [f"    {opening}(", *(f"        {each}," for each in parameters)]
-            text = "\n".join([*lines, statement(result, 1, ") -> ", end)])
-        self.members += [text, docstring(doc, 2)] if doc else [text]
 
 
 def emit(
@@ -181,7 +151,7 @@ class _Stub:
             if tool.can_pause or suffix != "Pending"
         ]
 
-    def _classes(self, agent: CompiledAgent) -> Iterator[_Class]:
+    def _classes(self, agent: CompiledAgent) -> Iterator[StubClass]:
         for tool in agent.ir.tools:
             yield from self._calls(agent, tool)
         yield from self._outcomes(agent)
@@ -189,9 +159,9 @@ class _Stub:
             yield from self._links(agent, link)
         yield from self._events(agent)
 
-    def _calls(self, agent: CompiledAgent, tool: ir.Tool) -> Iterator[_Class]:
+    def _calls(self, agent: CompiledAgent, tool: ir.Tool) -> Iterator[StubClass]:
         label, bases = f"`{agent.ir.name}.{tool.method}`", agent.bases
-        shared = _Class("", [])
+        shared = StubClass("", [])
         shared.add("tool", self._literal(tool.name))
         shared.add("tool_ref", self._literal(tool.ref))
         for each in tool.parameters:
@@ -200,8 +170,8 @@ class _Stub:
                 each.field, self._type(agent, each.type.annotation, what, tool.location), each.description
             )
 
-        def call(suffix: str, base: ast.expr) -> _Class:
-            return _Class(tool.stem + suffix, [base], tool.description, [*shared.members])
+        def call(suffix: str, base: ast.expr) -> StubClass:
+            return StubClass(tool.stem + suffix, [base], tool.description, [*shared.members])
 
         result = self._type(agent, tool.returns.annotation, f"the result of {label}", tool.location)
         record = call("Call", self._base(bases.record, result))
@@ -216,12 +186,12 @@ class _Stub:
             value = result if tool.external else self._named("typing", "Never")
             doc = "Supply the tool's result." if tool.external else "Only an external tool takes a result."
             decision = self._named("rejoinder", "Decision")
-            pending.define("def resolve", ["self", _parameter("value", value)], decision, doc)
+            pending.define("def resolve", ["self", argument("value", value)], decision, doc)
             yield pending
 
-    def _outcomes(self, agent: CompiledAgent) -> Iterator[_Class]:
+    def _outcomes(self, agent: CompiledAgent) -> Iterator[StubClass]:
         name, output, links = agent.ir.name, self._output(agent), agent.ir.links
-        run = _Class(
+        run = StubClass(
             f"_{name}Run",
             [subscript(self.imports.name("rejoinder", "AgentOutcome"), self._base_output(agent))],
         )
@@ -238,11 +208,11 @@ class _Stub:
         if agent not in self.mixins:
             yield from (self._outcome(agent, suffix, name + suffix) for suffix in STATUSES)
 
-    def _outcome(self, agent: CompiledAgent, suffix: str, name: str) -> _Class:
+    def _outcome(self, agent: CompiledAgent, suffix: str, name: str) -> StubClass:
         status, output = STATUSES[suffix], self._output(agent)
         base = getattr(agent.bases, suffix.lower())
         bases = self._inherited(agent, "{}" + suffix) or [self._base(base, self._base_output(agent))]
-        outcome = _Class(
+        outcome = StubClass(
             name, [ast.Name(f"_{agent.ir.name}Run"), *bases], f"A {status} run of {agent.ir.name}."
         )
         outcome.depth = int(agent in self.mixins)
@@ -254,7 +224,7 @@ class _Stub:
             outcome.add("pending", pending, "Every waiting call, at any depth of links.")
         return outcome
 
-    def _define_calls(self, agent: CompiledAgent, run: _Class) -> None:
+    def _define_calls(self, agent: CompiledAgent, run: StubClass) -> None:
         """There is no overload for any `str`, so that a misspelt name is an error."""
         overloads: list[tuple[ast.expr, ast.expr]] = []
         result = self._named("rejoinder.generated", "Result")
@@ -267,21 +237,21 @@ class _Stub:
             overloads.append((self._literal(*records), union(records.values())))
         for tool, record in overloads:
             run.members.append(f"    @{self.imports.name('typing', 'overload')}")
-            run.define("def calls", ["self", _parameter("tool", tool)], self._list([record]))
+            run.define("def calls", ["self", argument("tool", tool)], self._list([record]))
 
-    def _links(self, agent: CompiledAgent, link: ir.Link) -> Iterator[_Class]:
+    def _links(self, agent: CompiledAgent, link: ir.Link) -> Iterator[StubClass]:
         target = agent.target(link)
         response, *others = (self._of(target, target.ir.name + suffix) for suffix in STATUSES)
-        linked = _Class(f"{link.stem}Link", [response], agent.describe(link))
+        linked = StubClass(f"{link.stem}Link", [response], agent.describe(link))
         linked.add("link", self._literal(link.name))
         linked.add("call_id", self._named("builtins", "str"))
         yield linked
-        unfinished = _Class(f"{link.stem}Unfinished", [self._base(agent.bases.unfinished)])
+        unfinished = StubClass(f"{link.stem}Unfinished", [self._base(agent.bases.unfinished)])
         unfinished.add("link", self._literal(link.name))
         unfinished.add("outcome", union(others))
         yield unfinished
 
-    def _events(self, agent: CompiledAgent) -> Iterator[_Class]:
+    def _events(self, agent: CompiledAgent) -> Iterator[StubClass]:
         name, bases = agent.ir.name, agent.bases
         for base, suffix in ((bases.tool_call_start, "Request"), (bases.tool_call_end, "Call")):
             if calls := self._in_tree(agent, suffix):
@@ -290,7 +260,7 @@ class _Stub:
             return
         what, location = f"the output of `{name}`", agent.ir.location
         for model_name, model in partials.models.items():
-            partial = _Class(model_name, [self._named("pydantic", "BaseModel")], "An answer so far.")
+            partial = StubClass(model_name, [self._named("pydantic", "BaseModel")], "An answer so far.")
             for key, info in model.model_fields.items():
                 if key.isidentifier():  # a TypedDict's key need not be
                     partial.add(key, self._type(agent, info.annotation, what, location), info.description)
@@ -298,8 +268,8 @@ class _Stub:
         output = self._type(agent, partials.annotation, what, location)
         yield self._event(name, bases.partial_output, "output", output)
 
-    def _event(self, agent: str, base: type, key: str, payload: ast.expr) -> _Class:
-        event = _Class(agent + base.__name__, [self._base(base, payload)], inspect.getdoc(base) or "")
+    def _event(self, agent: str, base: type, key: str, payload: ast.expr) -> StubClass:
+        event = StubClass(agent + base.__name__, [self._base(base, payload)], inspect.getdoc(base) or "")
         event.add(key, payload)
         return event
 
@@ -322,10 +292,10 @@ class _Stub:
                 value, 0, f"{agent.ir.name}{suffix}: {self.imports.name('typing', 'TypeAlias')} = "
             )
 
-    def _mixin(self, agent: CompiledAgent, mixin: str) -> Iterator[_Class]:
+    def _mixin(self, agent: CompiledAgent, mixin: str) -> Iterator[StubClass]:
         name, location = agent.ir.name, agent.ir.location
         bases = [self._type(agent, base, f"a base of `{name}`", location) for base in _agent_bases(agent)]
-        types = _Class(mixin, bases, f"Binds {name} to its types. It is empty at run time.")
+        types = StubClass(mixin, bases, f"Binds {name} to its types. It is empty at run time.")
         # Of all the ways to name a type in a class, checkers let a subclass replace only a class.
         for suffix in STATUSES:
             nested = self._outcome(agent, suffix, suffix)
@@ -333,20 +303,20 @@ class _Stub:
             types.members.append("\n".join(lines))
         outcome, event = ast.Name(f"{name}Outcome"), ast.Name(f"{name}Event")
         takes = self._type(agent, agent.ir.input.annotation, f"the input of `{name}`", location)
-        input = _parameter("input", subscript(self.imports.name("rejoinder.agent", "RunInput"), takes))
+        input = argument("input", subscript(self.imports.name("rejoinder.agent", "RunInput"), takes))
         anything = self._named("typing", "Any")
         earlier = subscript(self.imports.name("rejoinder", "AgentOutcome"), anything)
-        previous = f"{_parameter('previous', earlier)} | None = None"
+        previous = f"{argument('previous', earlier)} | None = None"
         start = ["self", input, previous]
         resume = [
             "self",
-            _parameter("paused", self._base(agent.bases.paused, anything)),
-            _parameter("decisions", self._named("rejoinder.agent", "Decisions")),
+            argument("paused", self._base(agent.bases.paused, anything)),
+            argument("decisions", self._named("rejoinder.agent", "Decisions")),
         ]
         text = union(self._named("builtins", each) for each in ("str", "bytes"))
         runs = self._inherited(agent, "_{}Stream")
         runs = runs or [subscript(self.imports.name("rejoinder", "RunStream"), anything, anything)]
-        stream = _Class(f"_{name}Stream", runs)
+        stream = StubClass(f"_{name}Stream", runs)
         stream.members.append(f"    @{self.imports.name('builtins', 'property')}")
         stream.define("def outcome", ["self"], outcome)
         for opening in ("async def __aenter__", "def __aiter__"):  # jedi does not follow the inherited ones
@@ -360,16 +330,12 @@ class _Stub:
             ("def resume_sync", resume, outcome),
             ("def stream", start, ast.Name(stream.name)),
             ("def stream_resume", resume, ast.Name(stream.name)),
-            ("def restore", ["cls", _parameter("checkpoint", text)], outcome),
+            ("def restore", ["cls", argument("checkpoint", text)], outcome),
         ):
             if parameters[0] == "cls":
                 types.members.append(f"    @{self.imports.name('builtins', 'classmethod')}")
             types.define(opening, parameters, result)
         yield from (stream, types)
-
-
-def _parameter(name: str, annotation: ast.expr) -> str:
-    return statement(annotation, 2, f"{name}: ").lstrip()
 
 
 def _ancestors(agent: CompiledAgent) -> list[CompiledAgent]:

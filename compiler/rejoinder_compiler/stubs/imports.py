@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 
-WIDTH = 88
+from ..importer.layout import WIDTH
 
 
 class Imports:

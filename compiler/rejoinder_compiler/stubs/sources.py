@@ -218,14 +218,23 @@ class Project:
         is_relative = source.has_relative_imports or any(each.level for each in source.bindings)
         if root == source.file.parent and is_relative and root.name.isidentifier():
             return root.parent
-        is_bare = any(each.module == types_stem(source.file) and not each.level for each in source.bindings)
         if base == source.file.parent:
-            is_lone = base.parent == root and root.name != "src" and not self.settings.file.exists()
-            is_lone = is_lone and not self._is_imported(base.name, [root, root / "tests", base])
-            is_script = is_bare or is_lone or (base / f"{base.name}.py").exists()
-            return base if is_script and not is_relative else root
+            return base if not is_relative and self._is_plain_folder(source, root) else root
         climbs = any(name.startswith("..") for name in source.imports)
         return root if root == src or (climbs and base == source.file.parent.parent) else base
+
+    def _is_plain_folder(self, source: Source, root: Path) -> bool:
+        """Whether its folder is no namespace package under `root`, where no import tells."""
+        folder = source.file.parent
+        top = (folder.relative_to(root).parts or [folder.name])[0]
+        rival = PathFinder.find_spec(top, [str(folder), *sys.path])
+        if rival and rival.origin:  # any module wins over a namespace package
+            return True
+        if source.bindings:  # an earlier build chose
+            return any(each.module == types_stem(source.file) for each in source.bindings)
+        if root.name == "src" or self._is_imported(top, [root, root / "tests", folder]):
+            return False
+        return folder == Path.cwd() or (folder.parent == root and not self.settings.file.exists())
 
     def _holds_scripts(self, source: Source) -> bool:
         beside = [self.source(file) for file in source.file.parent.glob("*.py")]
@@ -254,10 +263,9 @@ class Project:
         elif stem != folder.name and self._is_imported(stem, [folder]):
             beside.add(stem)
         # In a package, `import redis` beside a `redis.py` means the library.
-        elsewhere = [
-            each for each in (*self.search_path(folder.parent), *sys.path) if Path(each).resolve() != folder
-        ]
-        return any(not PathFinder.find_spec(top, [*map(str, elsewhere)]) for top in beside)
+        path = [*map(str, self.search_path(folder.parent)), *sys.path]
+        elsewhere = [each for each in path if Path(each).resolve() != folder]
+        return any(not PathFinder.find_spec(top, elsewhere) for top in beside)
 
     def _exists(self, root: Path, name: str) -> bool:
         path = root.joinpath(*name.split(".")[:2])

@@ -129,7 +129,7 @@ def _watch(projects: list[Project], arguments: list[str]) -> int:
     """Each build has its own process, so that it sees every edit and no edit can bring the watcher down."""
     from watchfiles import Change, PythonFilter, watch
 
-    is_python = PythonFilter(extra_extensions=[".toml"])
+    is_python = PythonFilter(extra_extensions=[".pyi", ".toml"])
 
     def matters(change: Change, path: str) -> bool:
         try:
