@@ -20,7 +20,7 @@ _STRING_OR_FRACTION = re.compile(
 
 def nests_too_deep(text: str) -> bool:
     """The JSON parser stops at 200 levels, and a checkpoint must have room to wrap the value."""
-    if text.count("[") + text.count("{") <= MAX_NESTING:
+    if len(text) <= MAX_NESTING or text.count("[") + text.count("{") <= MAX_NESTING:
         return False
     room = 200 - MAX_NESTING
     try:

@@ -53,6 +53,7 @@ class ChatReader(Reader):
         if choice.get("error"):
             raise ErrorReply(choice)
         self._read(message, last=True)
+        self._tags = None  # it holds nothing back
         for fragment in message.get("tool_calls") or ():
             self._calls.append(call := _Call(fragment.get("id")))
             _extend(call, fragment)
