@@ -11,6 +11,7 @@ MAX_NESTING = 100
 JSON_OPENERS = ("{", "[", '"')
 
 _FENCED = re.compile(r"```(?:[a-zA-Z]++(?!\s*+```))?(.*)```", re.DOTALL)
+_MAYBE_NAN = re.compile(r"NaN|Infinity|[eE]\+?[0-9]{3}|\.(?<=[0-9]{300}\.)")
 _MANY_DIGITS = re.compile(r"[0-9.]{17}")
 _MANY_DIGIT_BYTES = re.compile(_MANY_DIGITS.pattern.encode())
 _STRING_OR_FRACTION = re.compile(
@@ -28,6 +29,17 @@ def nests_too_deep(text: str) -> bool:
     except ValueError as error:
         return "recursion limit" in str(error)
     return False
+
+
+def holds_nan(text: str) -> bool:
+    """Whether it has NaN or an infinity, which parsers let through and JSON has no way to write."""
+    if not _MAYBE_NAN.search(text):
+        return False
+    try:
+        data = from_json(text)
+    except (ValueError, TypeError):
+        return False
+    return to_json(data, inf_nan_mode="null") != to_json(data)
 
 
 def unfenced(text: str) -> str:

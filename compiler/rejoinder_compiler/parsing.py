@@ -8,8 +8,8 @@ from typing import Any
 from pydantic_core import ErrorDetails, SchemaValidator, ValidationError, from_json, to_json
 
 from . import core_schemas
-from .model_text import JSON_OPENERS, MAX_NESTING, nests_too_deep, unfenced, with_digits_kept
-from .schema_nodes import Node, nodes
+from .model_text import JSON_OPENERS, MAX_NESTING, holds_nan, nests_too_deep, unfenced, with_digits_kept
+from .schema_nodes import Node, keeps_extras, nodes
 from .values import validator_of
 
 _MOST_PROBLEMS = 10
@@ -64,12 +64,15 @@ class Parser:
     def __init__(self, schema: Node, *, closed: bool) -> None:
         self._schema = core_schemas.for_model_text(schema, closed=closed)
         self._validate = validator_of(self._schema).validate_json
+        self._has_untyped_values = any(node["type"] == "any" or keeps_extras(node) for node in nodes(schema))
         self._has_decimals = any(node["type"] == "decimal" for node in nodes(schema))
 
     def parse(self, text: str) -> tuple[Any, str]:
         """The value, and the text that gave it. Only text that fails as it stands is repaired."""
         if nests_too_deep(text):
             raise Invalid(f"$: nested deeper than the limit of {MAX_NESTING} levels")
+        if self._has_untyped_values and holds_nan(text):
+            raise Invalid("$: every number should be finite")
         if self._has_decimals:
             text = with_digits_kept(text)
         try:

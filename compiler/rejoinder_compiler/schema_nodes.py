@@ -82,6 +82,10 @@ def is_hidden(node: Node) -> bool:
     return is_secret(node) or bool(node.get("serialization_exclude") or node.get("serialization_exclude_if"))
 
 
+def keeps_extras(node: Node) -> bool:
+    return bool(node.get("config", {}).get("extra_fields_behavior") == "allow")
+
+
 def has_own_serializer(node: Node) -> bool:
     serializer = node.get("serialization")
     return bool(serializer and (node["type"] in VALIDATORS or not from_pydantic(serializer.get("function"))))

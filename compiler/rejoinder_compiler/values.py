@@ -11,9 +11,9 @@ from pydantic_core import CoreSchema, SchemaSerializer, SchemaValidator, core_sc
 from . import core_schemas
 from . import recorded_schemas as recorded
 from .core_schemas import BASE64
-from .model_text import MAX_NESTING, nests_too_deep
+from .model_text import MAX_NESTING, holds_nan, nests_too_deep
 from .omittable import is_omittable
-from .schema_nodes import Node, is_hidden, nodes
+from .schema_nodes import Node, is_hidden, keeps_extras, nodes
 
 _SCALARS = (str, int, bool, float, type(None))
 
@@ -124,7 +124,7 @@ class ValueType:
     def publish(self, value: Any) -> tuple[Any, str]:
         """The value to record, and its public JSON. Raises `ValueError` if it has none."""
         text = self._dumper.to_json(value, by_alias=True, warnings="error")
-        if (b"NaN" in text or b"Infinity" in text) and _without_nan(text) != to_json(from_json(text)):
+        if (b"NaN" in text or b"Infinity" in text) and holds_nan(text.decode()):
             value = self._restorer.validate_json(_without_nan(to_json(self.save(value))))
             text = _without_nan(text)
         published = text.decode()
@@ -152,7 +152,7 @@ class ValueType:
         is_plain = self.annotation in _SCALARS or (
             not self.local_names
             and "any" not in self._kinds
-            and not any("serialization_alias" in node or _keeps_extras(node) for node in self._nodes)
+            and not any("serialization_alias" in node or keeps_extras(node) for node in self._nodes)
             and recorded.for_load(self._recorded) == self._declared_schema
         )
         return self.annotation if is_plain else Annotated[self.annotation, self]
@@ -215,10 +215,6 @@ class ValueType:
     @cached_property
     def _restorer(self) -> SchemaValidator:
         return _loader_of(recorded.for_checkpoint(self._recorded))
-
-
-def _keeps_extras(node: Node) -> bool:
-    return bool(node.get("config", {}).get("extra_fields_behavior") == "allow")
 
 
 def _without_nan(text: bytes) -> bytes:
