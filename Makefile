@@ -11,12 +11,12 @@ demo: $(VENV)/.runtime
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest
 
-# The oldest Starlette needs httpx for its test client, and warns about today's anyio.
+# The oldest Starlette's test client needs httpx, and an anyio of its own time.
 test-lowest: $(VENV)/.runtime
 	$(BIN)/uv venv --quiet --clear --python $(VENV) .cache/lowest
 	$(BIN)/uv pip install --quiet --python .cache/lowest --resolution lowest-direct --editable ".[fastapi,postgres,mcp]"
-	$(BIN)/uv pip install --quiet --python .cache/lowest --group dev httpx
-	.cache/lowest/bin/python -m pytest -W "ignore:The anyio.abc:DeprecationWarning"
+	$(BIN)/uv pip install --quiet --python .cache/lowest --group dev httpx "anyio<4.12"
+	.cache/lowest/bin/python -m pytest
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
