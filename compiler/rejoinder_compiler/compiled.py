@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from .arguments import Arguments, link_arguments
-from .declarations import Bases
 from .diagnostics import DeclarationError, Diagnostic
-from .frontend import Site, object_root, read_agent
-from .ir import Agent, Link, Tool
-from .models import Models
-from .offer import Offer, ToolSpec
-from .parsing import Parser
-from .signatures import unwrap_member
+from .emit.arguments import Arguments, link_arguments
+from .emit.models import Models
+from .frontend.agents import Site, object_root, read_agent
+from .frontend.declarations import Bases
+from .frontend.signatures import unwrap_member
+from .ir.declared import Agent, Link, Tool
+from .ir.offer import Offer, ToolSpec
+from .values.parsing import Parser
 
 
 @dataclass(frozen=True, slots=True)

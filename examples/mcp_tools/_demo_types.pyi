@@ -30,7 +30,6 @@ from rejoinder import (
     ToolRequest,
     ToolResponse,
 )
-from rejoinder.agent import Decisions, RunInput
 from rejoinder.events import (
     AgentEnd,
     AgentStart,
@@ -40,8 +39,8 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import NoItems, Result
-from rejoinder.mcp.content import Content
+from rejoinder.generated import Decisions, NoItems, Result, RunInput
+from rejoinder.mcp import Content
 
 class LibrarianLoansOverdueCall(ToolResponse[LoansOverdueResult]):
     """List the loans that were due before a day."""

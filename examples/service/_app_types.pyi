@@ -21,13 +21,13 @@ from rejoinder import (
     AgentOutcome,
     AgentPaused,
     AgentResponse,
+    BaseAgent,
     Decision,
     PendingCall,
     RunStream,
     ToolRequest,
     ToolResponse,
 )
-from rejoinder.agent import BaseAgent, Decisions, RunInput
 from rejoinder.events import (
     AgentEnd,
     AgentStart,
@@ -37,7 +37,7 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import NoItems, Result
+from rejoinder.generated import Decisions, NoItems, Result, RunInput
 
 class DeskLookupOrderCall(ToolResponse[Order]):
     """Find one of the caller's orders."""

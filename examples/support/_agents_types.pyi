@@ -23,13 +23,13 @@ from rejoinder import (
     AgentOutcome,
     AgentPaused,
     AgentResponse,
+    BaseAgent,
     Decision,
     PendingCall,
     RunStream,
     ToolRequest,
     ToolResponse,
 )
-from rejoinder.agent import BaseAgent, Decisions, RunInput
 from rejoinder.events import (
     AgentEnd,
     AgentStart,
@@ -40,8 +40,7 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import NoItems, Result
-from rejoinder.outcomes import UnfinishedAgent
+from rejoinder.generated import Decisions, NoItems, Result, RunInput, UnfinishedAgent
 from shop import Order, Receipt
 
 class BillingPastRefundsCall(ToolResponse[list[Receipt]]):

@@ -1,17 +1,17 @@
 """Typed agent responses: declare an agent as a class, and get back exactly what it can return."""
 
-from rejoinder_compiler.diagnostics import DeclarationError
+from rejoinder_compiler.api import DeclarationError
 
-from . import beside as beside
-from .agent import BaseAgent
-from .errors import CheckpointError, ResumeError, RunInterrupted, ToolError
+from ._declare import import_finder as _import_finder  # noqa: F401
+from ._declare.agent import BaseAgent
+from ._declare.tools import Context, current_context, tool
+from ._engine.stream import RunStream
+from ._types.errors import CheckpointError, ResumeError, RunInterrupted, ToolError
+from ._types.outcomes import AgentCancelled, AgentFailed, AgentOutcome, AgentPaused, AgentResponse
+from ._types.records import Decision, FailedCall, PendingCall, ToolRequest, ToolResponse
+from ._types.usage import Usage
 from .messages import Media
 from .model import ModelSettings
-from .outcomes import AgentCancelled, AgentFailed, AgentOutcome, AgentPaused, AgentResponse
-from .records import Decision, FailedCall, PendingCall, ToolRequest, ToolResponse
-from .stream import RunStream
-from .tools import Context, current_context, tool
-from .usage import Usage
 
 __all__ = [
     "AgentCancelled",

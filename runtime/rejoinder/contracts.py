@@ -9,14 +9,14 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from pydantic_core import to_json
 
-from rejoinder_compiler.compiled import compiled
-from rejoinder_compiler.contracts.changes import RULES, Change, Report
-from rejoinder_compiler.contracts.diff import find_changes
-from rejoinder_compiler.contracts.document import contract_of
-from rejoinder_compiler.contracts.stored import HOW, ContractError, Stored, read_contract
+from rejoinder_compiler.api import compiled
+from rejoinder_compiler.diff.changes import RULES, Change, Report
+from rejoinder_compiler.diff.find import find_changes
+from rejoinder_compiler.diff.stored import HOW, ContractError, Stored, read_contract
+from rejoinder_compiler.emit.contracts.document import contract_of
 from rejoinder_compiler.importer.source import MAX_BYTES
 
-from .agent import BaseAgent
+from ._declare.agent import BaseAgent
 
 __all__ = ["FORMATS", "RULES", "Change", "ContractError", "Format", "Report", "diff", "export"]
 
@@ -35,7 +35,7 @@ def export(agent: _Agent, format: Format = "json-schema") -> str:
     if BaseAgent not in cls.__mro__[1:]:
         raise TypeError(f"{cls.__name__} is not an agent: it must be a subclass of BaseAgent")
     # Each format stands on its own slow imports.
-    module = import_module(f"rejoinder_compiler.contracts.{format.replace('-', '_')}")
+    module = import_module(f"rejoinder_compiler.emit.contracts.{format.replace('-', '_')}")
     return module.emit(contract_of(compiled(cls)))  # type: ignore[no-any-return]
 
 

@@ -5,10 +5,10 @@ from typing import Any, Generic, Literal, TypeAlias
 from pydantic import Field
 from typing_extensions import TypeVar
 
-from .frozen import FrozenModel
-from .outcomes import Status
-from .records import FailedCall, ToolRequest, ToolResponse
-from .usage import Usage
+from ._types.frozen import FrozenModel
+from ._types.outcomes import Status
+from ._types.records import FailedCall, ToolRequest, ToolResponse
+from ._types.usage import Usage
 
 __all__ = [
     "AgentEnd",

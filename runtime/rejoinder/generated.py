@@ -10,14 +10,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Never, TypeVar
 
 from pydantic import GetPydanticSchema
 
-from rejoinder_compiler.compiled import compiled
-from rejoinder_compiler.diagnostics import DeclarationError
-from rejoinder_compiler.promises import LATE_ATTRIBUTES, PROMISED
-from rejoinder_compiler.stubs.catalogue import catalogue
-from rejoinder_compiler.stubs.naming import MIXIN, source_of
+from rejoinder_compiler.api import DeclarationError, compiled
+from rejoinder_compiler.emit.promises import LATE_ATTRIBUTES, PROMISED
+from rejoinder_compiler.emit.stubs.catalogue import catalogue
+from rejoinder_compiler.emit.stubs.naming import MIXIN, source_of
 
-from .beside import frames
-from .frozen import FrozenModel
+from ._declare.agent import Decisions, RunInput
+from ._declare.import_finder import frames
+from ._types.frozen import FrozenModel
+from ._types.outcomes import UnfinishedAgent
+
+__all__ = ["Decisions", "NoItems", "Result", "RunInput", "UnfinishedAgent", "live_type"]
 
 Result = TypeVar("Result")
 

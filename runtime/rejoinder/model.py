@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 from typing_extensions import TypedDict
 
-from rejoinder_compiler.offer import Offer
+from rejoinder_compiler.api import Offer
 
 from .messages import AssistantMessage, Message
 
@@ -59,6 +59,8 @@ class ModelRequest:
     """Set when the run is streamed. Await it with each piece of text or thinking."""
     scratch: dict[str, Any]
     """The model's own, kept from turn to turn: a place for messages that are already encoded."""
+    is_stored: bool = False
+    """Whether a store keeps the run, so that its conversation is likely to go on."""
 
 
 class Model(Protocol):
@@ -75,3 +77,5 @@ class ModelError(Exception):
         self.kind: ModelFailureKind = kind
         self.message = message
         self.detail = detail
+        self.billed: AssistantMessage | None = None
+        """The usage, model and provider of attempts that were paid for, though they gave no reply."""

@@ -10,7 +10,7 @@ from building.projects import CASES, GOLDEN, SAMPLES, copy_built, python, read_t
 COMPARE = """
 import ast, importlib, pathlib, sys, typing
 from pydantic import BaseModel
-from rejoinder_compiler.stubs.printing import readable
+from rejoinder_compiler.emit.stubs.printing import readable
 sys.path[:0] = ["src", "vendor"]
 for stub in pathlib.Path().rglob("*.pyi"):
     module = importlib.import_module(".".join(stub.with_suffix("").parts).removeprefix("src."))

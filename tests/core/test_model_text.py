@@ -1,6 +1,6 @@
 import pytest
 
-from rejoinder_compiler.model_text import read_exactly, write_exactly
+from rejoinder_compiler.values.model_text import read_exactly, write_exactly
 
 
 @pytest.mark.parametrize("number", ["12345678901234567.89", "-0.10000000000000000001e-7", "1.5", "10" * 20])

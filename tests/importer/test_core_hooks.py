@@ -7,7 +7,7 @@ from typing_extensions import TypeVar
 
 from rejoinder import BaseAgent, Context, tool
 from rejoinder.testing import ScriptedModel, call
-from rejoinder_compiler.omittable import Omittable
+from rejoinder_compiler.values.omittable import Omittable
 
 
 async def test_an_omittable_is_offered_without_null_and_recorded_with_it():

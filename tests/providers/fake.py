@@ -9,7 +9,7 @@ from aiohttp import web
 from rejoinder.messages import UserMessage
 from rejoinder.model import ModelRequest
 from rejoinder.providers import Anthropic, Gemini, OpenAIChat, OpenAIResponses
-from rejoinder_compiler.offer import Offer
+from rejoinder_compiler.ir.offer import Offer
 
 CODECS = [OpenAIChat, OpenAIResponses, Anthropic, Gemini]
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field, TypeAdapter, create_model
 from providers import rules
 from rejoinder.cli.errors import UsageError
 from rejoinder.cli.show_provider import show_for_provider
-from rejoinder_compiler.lowering import lower, profiles
-from rejoinder_compiler.offer import Offer, ToolSpec
+from rejoinder_compiler.emit.lowering import lower, profiles
+from rejoinder_compiler.ir.offer import Offer, ToolSpec
 
 PROVIDERS = {
     "openai": (profiles.OPENAI, rules.check_openai),

@@ -11,7 +11,7 @@ from providers.fake import CODECS, HELLO, Heard, Raw, ask, chat, chunk, says, ss
 from rejoinder.messages import AssistantMessage, Media, TokenUsage, ToolResult, UserMessage
 from rejoinder.model import ModelError
 from rejoinder.providers import Anthropic, Gemini, OpenAIChat, OpenAIResponses
-from rejoinder_compiler.offer import Offer, ToolSpec
+from rejoinder_compiler.ir.offer import Offer, ToolSpec
 
 every_codec = pytest.mark.parametrize("codec", CODECS)
 

@@ -21,7 +21,7 @@ from providers.fake import CODECS, HELLO, Heard, ask, says
 from rejoinder.messages import AssistantMessage, Media, ToolCall, ToolResult, UserMessage
 from rejoinder.model import ModelError
 from rejoinder.providers import Anthropic, Gemini, OpenAIChat, OpenAIResponses, resolve
-from rejoinder_compiler.offer import Offer, ToolSpec
+from rejoinder_compiler.ir.offer import Offer, ToolSpec
 
 every_codec = pytest.mark.parametrize("codec", CODECS)
 

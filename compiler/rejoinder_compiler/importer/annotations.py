@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from datamodel_code_generator import DatetimeClassType, InputFileType, LiteralType, PythonVersion, generate
 
-from ..lowering.references import DEFS
+from ..emit.lowering.references import DEFS
 from .dialects import Schema
 from .layout import annotated, call, literal, split_annotated, substitute
 from .values import SHOWN, regex_engine

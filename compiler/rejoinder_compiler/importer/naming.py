@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from pydantic import BaseModel
 
-from ..names import claim, pascal_case
+from ..ir.names import claim, pascal_case
 
 IMPORTS = {
     "dt": "import datetime as dt",

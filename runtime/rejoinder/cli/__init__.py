@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from rejoinder_compiler.diagnostics import DeclarationError
-from rejoinder_compiler.settings import SettingsError
+from rejoinder_compiler.project.settings import SettingsError
 
 from .errors import UsageError
 

@@ -10,12 +10,12 @@ from collections import defaultdict
 from pathlib import Path
 
 from rejoinder_compiler.diagnostics import DeclarationError, Diagnostic, Location
-from rejoinder_compiler.files import write_together
-from rejoinder_compiler.settings import load_settings
-from rejoinder_compiler.stubs.discovery import agent_modules
-from rejoinder_compiler.stubs.naming import is_generated
-from rejoinder_compiler.stubs.plan import Plan, orphans, plan_module, refuse_foreign_files
-from rejoinder_compiler.stubs.sources import Module, Project
+from rejoinder_compiler.emit.stubs.naming import is_generated
+from rejoinder_compiler.project.discovery import agent_modules
+from rejoinder_compiler.project.files import write_together
+from rejoinder_compiler.project.plan import Plan, orphans, plan_module, refuse_foreign_files
+from rejoinder_compiler.project.settings import load_settings
+from rejoinder_compiler.project.sources import Module, Project
 
 from .errors import UsageError
 from .importing import collecting, importing, load

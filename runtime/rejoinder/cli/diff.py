@@ -5,10 +5,10 @@ import os
 import re
 from pathlib import Path
 
-from rejoinder_compiler.settings import Settings, load_settings
+from rejoinder_compiler.project.settings import Settings, load_settings
 
+from .._types.display import printable
 from ..contracts import ContractError, diff, known_rules
-from ..display import printable
 from . import target
 from .errors import UsageError
 from .export import load_quietly, write_out

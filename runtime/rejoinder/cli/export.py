@@ -6,11 +6,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from rejoinder_compiler.contracts.document import NOTICE
-from rejoinder_compiler.files import write_atomically
-from rejoinder_compiler.settings import Settings
+from rejoinder_compiler.emit.contracts.document import NOTICE
+from rejoinder_compiler.project.files import write_atomically
+from rejoinder_compiler.project.settings import Settings
 
-from ..agent import BaseAgent
+from .._declare.agent import BaseAgent
 from ..contracts import FORMATS, export
 from . import target
 from .errors import UsageError

@@ -9,15 +9,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from rejoinder_compiler.files import write_atomically
 from rejoinder_compiler.importer import naming
 from rejoinder_compiler.importer.changes import describe_changes
 from rejoinder_compiler.importer.errors import SourceError
 from rejoinder_compiler.importer.module import MARK, emit_module
 from rejoinder_compiler.importer.plan import Plan, make_plan
 from rejoinder_compiler.importer.source import MAX_BYTES, MAX_TOOLS, choose, parse_json, read_definitions
+from rejoinder_compiler.project.files import write_atomically
 
-from ..display import printable
+from .._types.display import printable
 from ..mcp import ImportedTools
 from ..mcp.client import cause_of, is_url, list_tools, split_command
 from .errors import UsageError

@@ -17,15 +17,15 @@ from unittest import mock
 
 from rejoinder_compiler.compiled import compile_class
 from rejoinder_compiler.diagnostics import DeclarationError, Diagnostic, Location
-from rejoinder_compiler.stubs.binding import imported_mixins, spelling, stray_mixins
-from rejoinder_compiler.stubs.discovery import classes_in
-from rejoinder_compiler.stubs.naming import is_foreign, is_generated, source_of
-from rejoinder_compiler.stubs.printing import is_module_name
-from rejoinder_compiler.stubs.sources import Module, Source
+from rejoinder_compiler.emit.stubs.naming import is_foreign, is_generated, source_of
+from rejoinder_compiler.emit.stubs.printing import is_module_name
+from rejoinder_compiler.project.binding import imported_mixins, spelling, stray_mixins
+from rejoinder_compiler.project.discovery import classes_in
+from rejoinder_compiler.project.sources import Module, Source
 
-from .. import agent
+from .._declare import agent
+from .._engine.loop import Run
 from ..generated import live_type
-from ..loop import Run
 
 
 class _RunRefused(BaseException):
@@ -192,7 +192,7 @@ def _failure(error: BaseException, file: Path) -> Diagnostic:
     if isinstance(error, SyntaxError):
         place = Location(error.filename or str(file), error.lineno or 1)
         return Diagnostic("syntax-error", place, error.msg, "correct it and build again")
-    libraries = (sys.prefix, sys.base_prefix, str(Path(agent.__file__).parent), "<")
+    libraries = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[1]), "<")
     frames = traceback.extract_tb(error.__traceback__)
     own = [each for each in frames if each.filename == str(file) or not each.filename.startswith(libraries)]
     place = Location(own[-1].filename, own[-1].lineno or 1) if own else Location(str(file), 1)

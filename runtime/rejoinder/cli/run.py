@@ -10,12 +10,12 @@ from rich.text import Text
 
 from rejoinder_compiler.compiled import compiled
 
-from ..agent import BaseAgent
-from ..display import printable, signature
-from ..outcomes import AgentOutcome, AgentPaused
-from ..records import Decision, PendingCall
-from ..stream import RunStream
-from ..threads import run_blocking
+from .._declare.agent import BaseAgent
+from .._engine.stream import RunStream
+from .._engine.threads import run_blocking
+from .._types.display import printable, signature
+from .._types.outcomes import AgentOutcome, AgentPaused
+from .._types.records import Decision, PendingCall
 from . import target
 from .errors import UsageError
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rejoinder_compiler.compiled import compiled
 
-from ..agent import BaseAgent
+from .._declare.agent import BaseAgent
 from . import target
 from .errors import UsageError
 
@@ -58,9 +58,9 @@ def _app(agent: BaseAgent[Any, Any], store_url: str | None, allow_resume: bool) 
     from fastapi.responses import RedirectResponse
     from starlette.middleware.trustedhost import TrustedHostMiddleware
 
+    from .._engine.threads import run_blocking
     from ..fastapi import agent_router
     from ..store import DEFAULT_URL, RunStore, StoreUnavailable
-    from ..threads import run_blocking
 
     try:
         store = RunStore(store_url or DEFAULT_URL)

@@ -7,11 +7,11 @@ from rich.console import Console
 from rich.text import Text
 from rich.tree import Tree
 
-from rejoinder_compiler import ir
 from rejoinder_compiler.compiled import CompiledAgent, compiled
-from rejoinder_compiler.stubs.printing import readable
+from rejoinder_compiler.emit.stubs.printing import readable
+from rejoinder_compiler.ir import declared as ir
 
-from ..display import printable
+from .._types.display import printable
 from . import target
 
 

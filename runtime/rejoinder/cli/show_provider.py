@@ -2,8 +2,8 @@
 
 import json
 
-from rejoinder_compiler.lowering import Lowered
-from rejoinder_compiler.offer import Offer
+from rejoinder_compiler.emit.lowering import Lowered
+from rejoinder_compiler.ir.offer import Offer
 
 from ..providers import resolve
 from ..providers.conversation import Compiled

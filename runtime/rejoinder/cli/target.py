@@ -9,10 +9,10 @@ from typing import Any
 
 from rejoinder_compiler.compiled import compiled
 from rejoinder_compiler.diagnostics import DeclarationError
-from rejoinder_compiler.settings import load_settings
-from rejoinder_compiler.stubs.sources import Project
+from rejoinder_compiler.project.settings import load_settings
+from rejoinder_compiler.project.sources import Project
 
-from ..agent import BaseAgent
+from .._declare.agent import BaseAgent
 from .errors import UsageError
 
 HELP = "module:Class or path/file.py:Class"

@@ -13,7 +13,7 @@ from fastapi import Depends, HTTPException, Request, Response, params
 from fastapi.routing import APIRoute
 from typing_extensions import Format, get_annotations
 
-from ..agent import BaseAgent
+from .._declare.agent import BaseAgent
 from ..store import Owner, RunNotFound, StoredRun
 from .route import ASKING_APPROVER, REFUSED, is_handled
 

@@ -13,11 +13,11 @@ from ag_ui import core
 from ag_ui.encoder import EventEncoder
 from pydantic_core import ValidationError, from_json, to_json
 
-from ..inputs import new_id
-from ..outcomes import AgentPaused, state_of
-from ..records import Decision, FailedCall, PendingCall, ToolRequest
-from ..results import tool_of
-from ..state import Call
+from .._engine.inputs import new_id
+from .._engine.results import tool_of
+from .._engine.state import Call
+from .._types.outcomes import AgentPaused, state_of
+from .._types.records import Decision, FailedCall, PendingCall, ToolRequest
 from ..store import RunConflict
 from .bodies import Bodies
 from .decisions import Pause, resolve

@@ -14,12 +14,10 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema, core_schema, to_json
 
-from rejoinder_compiler import core_schemas
-from rejoinder_compiler.compiled import CompiledAgent
-from rejoinder_compiler.models import tagged_union
-from rejoinder_compiler.values import ValueType, validator_of
+from rejoinder_compiler.api import CompiledAgent, tagged_union
+from rejoinder_compiler.values.api import ValueType, for_model_text, validator_of
 
-from ..inputs import Validated
+from .._engine.inputs import Validated
 
 
 class _Body(BaseModel):
@@ -88,7 +86,7 @@ class _JsonInput:
 
     def __init__(self, declared: ValueType) -> None:
         self.declared = declared
-        self.validator = validator_of(core_schemas.for_model_text(declared.schema, closed=False))
+        self.validator = validator_of(for_model_text(declared.schema, closed=False))
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.no_info_plain_validator_function(self.validate)

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic_core import ValidationError
 
-from ..outcomes import AgentPaused, state_of
-from ..records import Decision, PendingCall
-from ..results import tool_of
-from ..state import Call
+from .._engine.results import tool_of
+from .._engine.state import Call
+from .._types.outcomes import AgentPaused, state_of
+from .._types.records import Decision, PendingCall
 from ..store import RunConflict
 from .bodies import ApproveDecision, SentDecision
 from .route import Location, invalid, invalid_value

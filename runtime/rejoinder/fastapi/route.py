@@ -12,9 +12,9 @@ from pydantic_core import ValidationError, from_json
 from starlette.exceptions import HTTPException as StarletteException
 from starlette.requests import ClientDisconnect
 
-from rejoinder_compiler.parsing import rule_of
+from rejoinder_compiler.values.api import rule_of
 
-from ..errors import CheckpointError, ResumeError
+from .._types.errors import CheckpointError, ResumeError
 from ..store import RunNotFound, StoreUnavailable
 
 Location: TypeAlias = tuple[str | int, ...]

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from ag_ui.core import RunAgentInput
 from fastapi import APIRouter, Request, Response
 
-from rejoinder_compiler.compiled import compiled
+from rejoinder_compiler.api import compiled
 
-from ..agent import BaseAgent
-from ..records import Decision
+from .._declare.agent import BaseAgent
+from .._types.records import Decision
 from ..store import DEFAULT_URL, HeldRun, RunStore, StoredRun
 from . import ag_ui
 from .access import Access, Dependency, class_given_by

@@ -4,9 +4,9 @@ from typing import Any
 
 from fastapi import Response
 
-from rejoinder_compiler.models import Models
+from rejoinder_compiler.api import Models
 
-from ..outcomes import AgentFailed, AgentOutcome, FailureKind
+from .._types.outcomes import AgentFailed, AgentOutcome, FailureKind
 from .bodies import InvalidRunRequest, RunProblem
 
 # Clients and proxies retry a 5xx, so what would only fail again is a 422.

@@ -1,6 +1,6 @@
 """What the modules written by `rejoinder import` stand on. Only `connect` needs the `mcp` package."""
 
-from rejoinder_compiler.omittable import Omittable
+from rejoinder_compiler.values.api import Omittable
 
 from .client import Server, connect
 from .content import (

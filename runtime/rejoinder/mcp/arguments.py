@@ -11,7 +11,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from rejoinder_compiler.omittable import NoneMeansAbsent
+from rejoinder_compiler.values.api import NoneMeansAbsent
 
 
 def original_name(name: str, field: FieldInfo) -> str:

@@ -5,9 +5,9 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_json, to_jsonable_python
 
-from rejoinder_compiler.parsing import describe
+from rejoinder_compiler.values.api import describe
 
-from ..errors import ToolError
+from .._types.errors import ToolError
 from .content import Content, TextContent
 
 _RESULT_KEYS = {"content", "structuredContent", "isError", "resultType", "_meta"}

@@ -9,9 +9,9 @@ from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 from typing_extensions import TypeVar
 
-from ..agent import BaseAgent
-from ..errors import ToolError
-from ..tools import current_context
+from .._declare.agent import BaseAgent
+from .._declare.tools import current_context
+from .._types.errors import ToolError
 from .arguments import json_object, original_name
 from .client import Server
 from .results import read_result

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic_core import from_json
 
-from rejoinder_compiler.lowering import WRAPPER
-from rejoinder_compiler.model_text import unfenced
+from rejoinder_compiler.emit.lowering import WRAPPER
+from rejoinder_compiler.values.api import unfenced
 
 from ..model import OnDelta
 

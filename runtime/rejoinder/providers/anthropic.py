@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from rejoinder_compiler.lowering import Lowered, LoweredOffer
-from rejoinder_compiler.model_text import read_exactly
+from rejoinder_compiler.emit.lowering import Lowered, LoweredOffer
+from rejoinder_compiler.values.api import read_exactly
 
 from ..messages import AssistantMessage, Media, Message, StopReason, TokenUsage, ToolCall
 from .base import HttpModel

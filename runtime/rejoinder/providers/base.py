@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar
 
-from rejoinder_compiler.lowering import Lowered, LoweredOffer
+from rejoinder_compiler.emit.lowering import Lowered, LoweredOffer
 
 from ..messages import AssistantMessage, Message
 from ..model import ModelError, ModelRequest, ModelSettings, OnDelta

@@ -7,9 +7,9 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from rejoinder_compiler.lowering import LoweredOffer, Profile, lower
-from rejoinder_compiler.model_text import write_exactly
-from rejoinder_compiler.offer import Offer
+from rejoinder_compiler.api import Offer
+from rejoinder_compiler.emit.lowering import LoweredOffer, Profile, lower
+from rejoinder_compiler.values.api import write_exactly
 
 from ..messages import AssistantMessage, Message, ToolCall
 from ..model import ModelRequest

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from rejoinder_compiler.lowering import Lowered, LoweredOffer
+from rejoinder_compiler.emit.lowering import Lowered, LoweredOffer
 
 from ..messages import AssistantMessage, Message, as_openai_dict
 from .base import HttpModel

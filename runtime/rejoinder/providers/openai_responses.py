@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Sequence
 
-from rejoinder_compiler.lowering import Lowered, LoweredOffer
+from rejoinder_compiler.emit.lowering import Lowered, LoweredOffer
 
 from ..messages import AssistantMessage, Media, Message, StopReason, TokenUsage, ToolCall, valid_arguments
 from .base import HttpModel

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from typing import Literal
 from urllib.parse import urlsplit
 
-from rejoinder_compiler.lowering import Profile, profiles
+from rejoinder_compiler.emit.lowering import Profile, profiles
 
 from ..model import ModelError
 

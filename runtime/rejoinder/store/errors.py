@@ -1,4 +1,4 @@
-from ..errors import ResumeError
+from .._types.errors import ResumeError
 
 
 class RunNotFound(LookupError):

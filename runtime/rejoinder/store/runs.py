@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeAlias, ca
 
 from typing_extensions import TypeVar
 
-from rejoinder_compiler.compiled import compiled
+from rejoinder_compiler.api import compiled
 
-from .. import checkpoint
-from ..agent import BaseAgent, Decisions
-from ..loop import Run
-from ..outcomes import Failure, Status
-from ..results import outcome_of
-from ..starting import new_run, resumed_run
-from ..state import RunState
-from ..stream import RunStream
+from .._declare.agent import BaseAgent, Decisions
+from .._engine import checkpoint
+from .._engine.loop import Run
+from .._engine.results import outcome_of
+from .._engine.starting import new_run, resumed_run
+from .._engine.state import RunState
+from .._engine.stream import RunStream
+from .._types.outcomes import Failure, Status
 from . import owners
 from .database import WAIT_SECONDS, Database
 from .errors import RunConflict, RunNotFound
@@ -29,7 +29,7 @@ from .owners import Owner
 from .rows import Rows
 
 if TYPE_CHECKING:
-    from ..agent import AnyOutcome
+    from .._declare.agent import AnyOutcome
 
 Agent: TypeAlias = BaseAgent[Any, Any]
 Input = TypeVar("Input", contravariant=True)

@@ -23,7 +23,6 @@ from rejoinder import (
     ToolRequest,
     ToolResponse,
 )
-from rejoinder.agent import Decisions, RunInput
 from rejoinder.events import (
     AgentEnd,
     AgentStart,
@@ -34,8 +33,7 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import NoItems, Result
-from rejoinder.outcomes import UnfinishedAgent
+from rejoinder.generated import Decisions, NoItems, Result, RunInput, UnfinishedAgent
 from toolkit.base import Researcher
 
 class TranslatorTranslateCall(ToolResponse[str]):

@@ -19,11 +19,11 @@ from rejoinder import (
     AgentOutcome,
     AgentPaused,
     AgentResponse,
+    BaseAgent,
     RunStream,
     ToolRequest,
     ToolResponse,
 )
-from rejoinder.agent import BaseAgent, Decisions, RunInput
 from rejoinder.events import (
     AgentEnd,
     AgentStart,
@@ -33,8 +33,7 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import NoItems, Result
-from rejoinder.outcomes import UnfinishedAgent
+from rejoinder.generated import Decisions, NoItems, Result, RunInput, UnfinishedAgent
 
 from .._front_types import (
     GreeterCancelled,

@@ -22,13 +22,13 @@ from rejoinder import (
     AgentOutcome,
     AgentPaused,
     AgentResponse,
+    BaseAgent,
     Decision,
     PendingCall,
     RunStream,
     ToolRequest,
     ToolResponse,
 )
-from rejoinder.agent import BaseAgent, Decisions, RunInput
 from rejoinder.events import (
     AgentEnd,
     AgentStart,
@@ -39,8 +39,7 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import NoItems, Result
-from rejoinder.outcomes import UnfinishedAgent
+from rejoinder.generated import Decisions, NoItems, Result, RunInput, UnfinishedAgent
 
 from .billing import Claim, Verdict
 

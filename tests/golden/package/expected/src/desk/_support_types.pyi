@@ -20,11 +20,11 @@ from rejoinder import (
     AgentOutcome,
     AgentPaused,
     AgentResponse,
+    BaseAgent,
     RunStream,
     ToolRequest,
     ToolResponse,
 )
-from rejoinder.agent import BaseAgent, Decisions, RunInput
 from rejoinder.events import (
     AgentEnd,
     AgentStart,
@@ -35,8 +35,7 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import NoItems, Result
-from rejoinder.outcomes import UnfinishedAgent
+from rejoinder.generated import Decisions, NoItems, Result, RunInput, UnfinishedAgent
 
 from ._billing_types import (
     BillingCancelled,

@@ -1,0 +1,1 @@
+"""Compares two contracts, and says whom each change breaks."""

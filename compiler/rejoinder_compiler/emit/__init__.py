@@ -1,0 +1,1 @@
+"""What is made from the IR: live models, stubs, tool schemas and contracts."""

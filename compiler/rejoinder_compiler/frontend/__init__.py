@@ -1,0 +1,1 @@
+"""Reads an agent class into the IR, with every diagnostic at once."""

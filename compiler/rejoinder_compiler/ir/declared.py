@@ -1,0 +1,97 @@
+"""An agent as frozen data. Every name that reaches an output is decided before it gets here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Final
+
+from ..diagnostics import Location
+from ..values.value_type import ValueType
+
+REQUIRED: Final[Any] = type("Required", (), {"__repr__": lambda _: "REQUIRED"})()
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    name: str
+    """In the method's signature."""
+    alias: str
+    """What the model sees."""
+    field: str
+    """On records, in Python and in JSON."""
+    type: ValueType
+    description: str = ""
+    default: Any = REQUIRED
+    default_factory: Callable[[], Any] | None = None
+    excluded: bool = False
+
+    @property
+    def required(self) -> bool:
+        return self.default is REQUIRED and self.default_factory is None
+
+    def make_default(self) -> Any:
+        return self.type.coerce(self.default_factory()) if self.default_factory else self.default
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tool:
+    method: str
+    name: str
+    """What the model sees, and the record's `tool` tag."""
+    ref: str
+    """The `tool_ref` tag: `Billing.refund`."""
+    stem: str
+    """What its class names start with: `BillingRefund`."""
+    description: str
+    parameters: tuple[Parameter, ...]
+    context_parameters: tuple[str, ...]
+    positional: tuple[str, ...]
+    """Positional-only parameters, in order."""
+    returns: ValueType
+    needs_approval: bool | Callable[..., Any]
+    external: bool
+    private: bool
+    timeout: float | None
+    location: Location
+
+    @property
+    def can_pause(self) -> bool:
+        return bool(self.needs_approval) or self.external
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """A constructor argument: an option, a dependency or a link."""
+
+    name: str
+    default: Any = REQUIRED
+    default_factory: Callable[[], Any] | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Link:
+    name: str
+    stem: str
+    target: type[Any]
+    optional: bool
+    description: str
+    """From the field. Empty means that the target's own description is used."""
+    location: Location
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Agent:
+    cls: type[Any]
+    name: str
+    description: str
+    output: ValueType
+    input: ValueType
+    tools: tuple[Tool, ...]
+    links: tuple[Link, ...]
+    fields: tuple[Field, ...]
+    unresolved_fields: frozenset[str]
+    """Dependencies whose types only a type checker can see."""
+    location: Location
+
+    @property
+    def public_tools(self) -> tuple[Tool, ...]:
+        return tuple(tool for tool in self.tools if not tool.private)

@@ -1,0 +1,1 @@
+"""One user type: how its values are validated, dumped, loaded and saved."""

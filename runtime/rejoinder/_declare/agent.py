@@ -1,0 +1,197 @@
+"""`BaseAgent`: a subclass is compiled when it is defined, and its instances are run."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, dataclass_transform
+
+from typing_extensions import TypeVar
+
+from rejoinder_compiler.api import Bases, Location, Site, compile_class, compiled, enclosing_frames
+
+from .. import events
+from .._engine import inputs
+from .._engine.loop import Run
+from .._engine.results import outcome_of
+from .._engine.starting import new_run, resumed_run
+from .._engine.stream import RunStream
+from .._engine.threads import run_blocking
+from .._types.outcomes import (
+    AgentCancelled,
+    AgentFailed,
+    AgentOutcome,
+    AgentPaused,
+    AgentResponse,
+    UnfinishedAgent,
+)
+from .._types.records import Decision, PendingCall, ToolRequest, ToolResponse
+from ..messages import Media
+from ..model import Model, ModelSettings
+from .construction import construct
+from .tools import Context
+
+Output = TypeVar("Output", default=str)
+Input = TypeVar("Input", default=str)
+
+Prompt: TypeAlias = Input | Sequence[str | Media] | Media
+RunInput: TypeAlias = Prompt[Input] | Callable[[Context], Prompt[Input] | Awaitable[Prompt[Input]]]
+Decisions: TypeAlias = Decision | Iterable[Decision]
+if TYPE_CHECKING:
+    AnyOutcome: TypeAlias = (
+        AgentResponse[Output] | AgentPaused[Output] | AgentFailed[Output] | AgentCancelled[Output]
+    )
+
+
+class _Compiled:
+    """A class attribute that comes from the agent's own models."""
+
+    def __init__(self, pick: Callable[[Any], Any], on_base: Any) -> None:
+        self.pick = pick
+        self.on_base = on_base
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        return self.pick(compiled(owner).models) if "__rejoinder__" in vars(owner) else self.on_base
+
+
+@dataclass_transform(kw_only_default=True)
+class _Fields:
+    """Type checkers see fields only on subclasses of the class that has the transform."""
+
+    if TYPE_CHECKING:
+        # Not declared as `TypeAlias`: pyright would not let a generated stub replace them.
+        Response = AgentResponse[Any]
+        Paused = AgentPaused[Any]
+        Failed = AgentFailed[Any]
+        Cancelled = AgentCancelled[Any]
+        Outcome: ClassVar[Any]
+        Event: ClassVar[Any]
+    else:
+        Response = _Compiled(lambda models: models.outcomes[0], AgentResponse)
+        Paused = _Compiled(lambda models: models.outcomes[1], AgentPaused)
+        Failed = _Compiled(lambda models: models.outcomes[2], AgentFailed)
+        Cancelled = _Compiled(lambda models: models.outcomes[3], AgentCancelled)
+        Outcome = _Compiled(lambda models: models.outcome_union, AgentOutcome)
+        Event = _Compiled(lambda models: models.event_union, Any)
+
+
+class BaseAgent(_Fields, Generic[Output, Input]):
+    """Subclass it, with `@tool` methods and annotated fields. A field that holds an agent is a link."""
+
+    model: str | Model | None = None
+    """`"provider:name"` or a model object. A linked agent with none uses its parent's."""
+    instructions: str = ""
+    model_settings: ModelSettings | None = None
+    max_turns: int = 25
+    """Model calls in one run of this agent."""
+    max_link_depth: int = 8
+    max_output_retries: int = 2
+    """How often an invalid structured answer is sent back."""
+    timeout: float | None = None
+    """Seconds for a run, or for each resumed part of one."""
+    token_limit: int | None = None
+    """No model call starts once this run and its linked runs have used this many tokens."""
+    cost_limit: float | None = None
+    """The same, in US dollars."""
+
+    output_schema: ClassVar[dict[str, Any] | None] = None
+    """A JSON Schema for a dictionary answer, in place of an output type."""
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, /, **values: Any) -> None:
+            construct(self, values)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        frame = sys._getframe()
+        while frame.f_back and frame.f_code.co_name in ("__init_subclass__", "__new__", "new_class"):
+            frame = frame.f_back
+        location = Location(frame.f_code.co_filename, frame.f_lineno)
+        compile_class(cls, _BASES, Site(location, enclosing_frames(frame, cls.__qualname__), frame.f_globals))
+
+    def build_instructions(self) -> str | Awaitable[str]:
+        """Override it, sync or async, to compute the instructions for each run."""
+        return self.instructions
+
+    async def __call__(
+        self, input: RunInput[Input], *, previous: AgentOutcome[Any] | None = None
+    ) -> AgentResponse[Output]:
+        """Run to completion, or raise `RunInterrupted`, whose `outcome` holds all that happened."""
+        outcome = await self.run(input, previous=previous)
+        outcome.raise_for_status()
+        return outcome  # type: ignore[return-value]
+
+    async def run(
+        self, input: RunInput[Input], previous: AgentOutcome[Any] | None = None
+    ) -> "AnyOutcome[Output]":
+        """Run until it completes, pauses or fails. `previous` continues that outcome's conversation."""
+        return await _finish(new_run(self, input, previous))  # type: ignore[no-any-return]
+
+    def run_sync(
+        self, input: RunInput[Input], previous: AgentOutcome[Any] | None = None
+    ) -> "AnyOutcome[Output]":
+        """`run`, for code that is not async."""
+        return run_blocking(self.run(input, previous))
+
+    async def resume(self, paused: AgentPaused[Any], decisions: Decisions) -> "AnyOutcome[Output]":
+        """Go on from a pause, with decisions on all its pending calls or some. A pause resumes once."""
+        run = resumed_run(self, paused, decisions)
+        inputs.take_pause(paused)
+        return await _finish(run)  # type: ignore[no-any-return]
+
+    def resume_sync(self, paused: AgentPaused[Any], decisions: Decisions) -> "AnyOutcome[Output]":
+        """`resume`, for code that is not async."""
+        return run_blocking(self.resume(paused, decisions))
+
+    def stream(
+        self, input: RunInput[Input], previous: AgentOutcome[Any] | None = None
+    ) -> "RunStream[events.AnyEvent, AnyOutcome[Output]]":
+        """`run`, with events: `async with agent.stream(input) as run: async for event in run: ...`."""
+        return RunStream(new_run(self, input, previous))
+
+    def stream_resume(
+        self, paused: AgentPaused[Any], decisions: Decisions
+    ) -> "RunStream[events.AnyEvent, AnyOutcome[Output]]":
+        """`resume`, with events."""
+        return RunStream(resumed_run(self, paused, decisions), partial(inputs.take_pause, paused))
+
+    @classmethod
+    def restore(cls, checkpoint: str | bytes) -> "AnyOutcome[Output]":
+        """The outcome that `checkpoint()` saved, whole. Raises `CheckpointError`."""
+        from .._engine.checkpoint import load
+
+        return outcome_of(load(compiled(cls), checkpoint))  # type: ignore[no-any-return]
+
+
+_BASES = Bases(
+    agent=BaseAgent,
+    context=Context,
+    response=AgentResponse,
+    paused=AgentPaused,
+    failed=AgentFailed,
+    cancelled=AgentCancelled,
+    request=ToolRequest,
+    record=ToolResponse,
+    pending=PendingCall,
+    unfinished=UnfinishedAgent,
+    tool_call_start=events.ToolCallStart,
+    tool_call_end=events.ToolCallEnd,
+    partial_output=events.PartialOutput,
+    common_events=(
+        events.AgentStart,
+        events.TextDelta,
+        events.ThinkingDelta,
+        events.ToolCallFailed,
+        events.AgentEnd,
+    ),
+)
+
+
+async def _finish(run: Run) -> Any:
+    try:
+        await run.drive()
+    except asyncio.CancelledError as error:
+        error.outcome = outcome_of(run.state)  # type: ignore[attr-defined]
+        raise
+    return outcome_of(run.state)

@@ -1,0 +1,111 @@
+"""The `@tool` decorator, and what a running tool can learn about its run."""
+
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import update_wrapper
+from types import FunctionType
+from typing import Any, TypeVar, overload
+
+from rejoinder_compiler.api import MARKED_NAMES, TOOL_MARK, ToolOptions, enclosing_frames, unwrap_member
+
+from .._types.usage import Usage, add_up
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Context:
+    """Annotate a tool's parameter with this to have it injected. The model never sees it."""
+
+    run_id: str = ""
+    session_id: str = ""
+    call_id: str = ""
+    tool: str = ""
+    """The name by which the model called it."""
+    link_path: tuple[str, ...] = ()
+    input: Any = field(default=None, repr=False)
+    """The run's `Input` model, if it was given one."""
+    arguments: dict[str, Any] = field(default_factory=dict[str, Any], repr=False)
+    """The JSON object that the model sent for this call."""
+    _count_usage: Callable[[], Usage] = field(default=lambda: add_up((), 0), repr=False)
+
+    @property
+    def usage(self) -> Usage:
+        """Of this run and its linked runs, so far."""
+        return self._count_usage()
+
+
+running_call: ContextVar[Callable[[], Context] | None] = ContextVar("running_call", default=None)
+
+
+def current_context() -> Context | None:
+    """The context of the tool call that this code runs under, if any."""
+    make = running_call.get()
+    return make() if make else None
+
+
+@overload
+def tool(description: Method, /) -> Method: ...
+@overload
+def tool(
+    description: str | None = None,
+    *,
+    name: str | None = None,
+    needs_approval: bool | Callable[..., Any] = False,
+    external: bool = False,
+    private: bool = False,
+    timeout: float | None = None,
+) -> Callable[[Method], Method]: ...
+def tool(
+    description: Any = None,
+    *,
+    name: str | None = None,
+    needs_approval: bool | Callable[..., Any] = False,
+    external: bool = False,
+    private: bool = False,
+    timeout: float | None = None,
+) -> Any:
+    """Offer a method to the model. It stays callable as ordinary Python.
+
+    Args:
+        description: What the model is told. The docstring is used otherwise.
+        name: What the model calls it.
+        needs_approval: Pause before running it: always, or when a predicate over its arguments is true.
+        external: Pause in place of running it. The application supplies the result.
+        private: Keep its calls out of every dump, schema and event.
+        timeout: Seconds after which the call is cut off.
+    """
+    is_bare = not (description is None or isinstance(description, str))
+
+    caller = sys._getframe(1)
+
+    def mark(member: Any) -> Any:
+        function = unwrap_member(member)
+        if not callable(function):
+            raise TypeError(f"@tool takes a method or a description, not {type(member).__name__}")
+        if isinstance(function, FunctionType) and TOOL_MARK in vars(function):
+            # Marking it again would change the options, and so the approval, of the first tool too.
+            function = _copy(function)
+            member = type(member)(function) if isinstance(member, staticmethod | classmethod) else function
+        owner, _, method = getattr(function, "__qualname__", "").rpartition(".")
+        if owner and caller.f_code.co_qualname == owner:
+            # `f_lineno` searches the whole class body, which is slow with thousands of tools.
+            caller.f_locals.setdefault(MARKED_NAMES, {})[method] = caller.f_code, caller.f_lasti
+        text = None if is_bare else description
+        frames = enclosing_frames(caller, f"{owner}.{method}")
+        setattr(
+            function, TOOL_MARK, ToolOptions(text, name, needs_approval, external, private, timeout, frames)
+        )
+        return member
+
+    return mark(description) if is_bare else mark
+
+
+def _copy(function: FunctionType) -> Any:
+    copy = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return update_wrapper(copy, function)

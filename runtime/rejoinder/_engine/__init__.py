@@ -1,0 +1,1 @@
+"""Runs an agent, as a journal of steps."""

@@ -1,0 +1,1 @@
+"""Outcomes, records, usage and errors: data, with no knowledge of the engine."""
