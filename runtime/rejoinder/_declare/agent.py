@@ -8,10 +8,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, dataclass_t
 
 from typing_extensions import TypeVar
 
-from rejoinder_compiler.api import Bases, Location, Site, compile_class, compiled, enclosing_frames
+from rejoinder_compiler.api import (
+    Bases,
+    DeclarationError,
+    Location,
+    Site,
+    compile_class,
+    compiled,
+    enclosing_frames,
+)
 
 from .. import events
-from .._engine import inputs
+from .._engine import building, inputs
 from .._engine.loop import Run
 from .._engine.results import outcome_of
 from .._engine.starting import new_run, resumed_run
@@ -108,7 +116,13 @@ class BaseAgent(_Fields, Generic[Output, Input]):
         while frame.f_back and frame.f_code.co_name in ("__init_subclass__", "__new__", "new_class"):
             frame = frame.f_back
         location = Location(frame.f_code.co_filename, frame.f_lineno)
-        compile_class(cls, _BASES, Site(location, enclosing_frames(frame, cls.__qualname__), frame.f_globals))
+        site = Site(location, enclosing_frames(frame, cls.__qualname__), frame.f_globals)
+        try:
+            compile_class(cls, _BASES, site)
+        except DeclarationError as error:
+            if not building.in_progress:
+                raise
+            building.wrong_classes.append(error)
 
     def build_instructions(self) -> str | Awaitable[str]:
         """Override it, sync or async, to compute the instructions for each run."""

@@ -8,7 +8,7 @@ from rejoinder_compiler.api import compiled
 from .._types.errors import ResumeError
 from .._types.outcomes import AgentOutcome, AgentPaused
 from .._types.records import Decision
-from . import inputs
+from . import building, inputs
 from .loop import Run
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ def new_run(
     previous: AgentOutcome[Any] | None,
     recorded_as: type | None = None,
 ) -> Run:
+    building.refuse_runs()
     if generic := vars(agent).get("__orig_class__"):
         raise TypeError(f"types are compiled for a class, not an instance: write `class Mine({generic})`")
     state = inputs.start(compiled(recorded_as or type(agent)), input, previous)
@@ -31,6 +32,7 @@ def resumed_run(
     agent: "BaseAgent[Any, Any]", paused: AgentPaused[Any], decisions: Decision | Iterable[Decision]
 ) -> Run:
     """The caller still has to take the pause."""
+    building.refuse_runs()
     state = inputs.decide(compiled(type(agent)), paused, decisions)
     for owner in state.tree():
         linked: Any = agent

@@ -12,10 +12,9 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any, NoReturn
+from typing import Any
 from unittest import mock
 
-from rejoinder_compiler.compiled import compile_class
 from rejoinder_compiler.diagnostics import DeclarationError, Diagnostic, Location
 from rejoinder_compiler.emit.stubs.naming import is_foreign, is_generated, source_of
 from rejoinder_compiler.emit.stubs.printing import is_module_name
@@ -24,16 +23,8 @@ from rejoinder_compiler.project.discovery import classes_in
 from rejoinder_compiler.project.sources import Module, Source
 
 from .._declare import agent
-from .._engine.loop import Run
+from .._engine import building
 from ..generated import live_type
-
-
-class _RunRefused(BaseException):
-    """A script runs an agent at its top level. A build must call no model and no tool."""
-
-
-def _refuse(*args: Any, **kwargs: Any) -> NoReturn:
-    raise _RunRefused
 
 
 def _define_empty(module: ModuleType, names: Iterable[str]) -> None:
@@ -53,7 +44,7 @@ class _SourceLoader(SourceFileLoader):
         _define_empty(module, stray_mixins(self.source))
         try:
             super().exec_module(module)
-        except _RunRefused as error:
+        except building.RunRefused as error:
             line = next(
                 n for frame, n in traceback.walk_tb(error.__traceback__) if frame.f_globals is vars(module)
             )
@@ -130,7 +121,7 @@ def importing(modules: Iterable[Module], folders: Sequence[Path]) -> Iterator[No
         mock.patch.object(sys, "dont_write_bytecode", True),
         mock.patch.object(sys, "argv", sys.argv[:1]),
         mock.patch.object(sys, "stdin", io.StringIO()),
-        mock.patch.object(Run, "__init__", _refuse),
+        mock.patch.object(building, "in_progress", True),
         contextlib.redirect_stdout(sys.stderr),
     ):
         importlib.invalidate_caches()
@@ -147,15 +138,11 @@ def importing(modules: Iterable[Module], folders: Sequence[Path]) -> Iterator[No
 @contextlib.contextmanager
 def collecting(problems: list[Diagnostic]) -> Iterator[None]:
     """A wrong class does not stop its module's import, so that the classes after it are checked too."""
-
-    def compile_and_go_on(*arguments: Any) -> None:
-        try:
-            compile_class(*arguments)
-        except DeclarationError as error:
-            problems.extend(error.diagnostics)
-
-    with mock.patch.object(agent, "compile_class", compile_and_go_on):
+    try:
         yield
+    finally:
+        problems[:0] = (each for error in building.wrong_classes for each in error.args[0])
+        building.wrong_classes.clear()
 
 
 def _is_directly_in(module: ModuleType, folders: Sequence[Path]) -> bool:
@@ -179,7 +166,7 @@ def load(module: Module) -> ModuleType:
         live = importlib.import_module(module.name)
     except DeclarationError:
         raise
-    except (Exception, SystemExit, _RunRefused) as error:
+    except (Exception, SystemExit, building.RunRefused) as error:
         raise DeclarationError([_failure(error, file)]) from None
     if Path(getattr(live, "__file__", None) or "").resolve() != file:
         problem = f"`import {module.name}` gives another module", "rename this file, or set `import-roots`"
@@ -196,6 +183,8 @@ def _failure(error: BaseException, file: Path) -> Diagnostic:
     frames = traceback.extract_tb(error.__traceback__)
     own = [each for each in frames if each.filename == str(file) or not each.filename.startswith(libraries)]
     place = Location(own[-1].filename, own[-1].lineno or 1) if own else Location(str(file), 1)
-    cause = "it runs an agent" if isinstance(error, _RunRefused) else f"{type(error).__name__}: {error}"
+    cause = (
+        "it runs an agent" if isinstance(error, building.RunRefused) else f"{type(error).__name__}: {error}"
+    )
     fix = "a build imports each module that defines agents; make it importable, or list it under `exclude`"
     return Diagnostic("import-failed", place, cause, fix)
