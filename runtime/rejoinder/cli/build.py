@@ -78,11 +78,13 @@ def _plan(projects: list[Project]) -> Plan:
                 groups[tuple(project.search_path(module.root))].append(module)
     problems: list[Diagnostic] = []
     for folders, group in groups.items():
-        with importing(modules.values(), folders), collecting(problems):
+        with importing(modules.values(), folders):
             for module in group:
                 try:
                     refuse_foreign_files(module)
-                    plan |= plan_module(module, load(module), modules)
+                    with collecting(problems):
+                        live = load(module)
+                    plan |= plan_module(module, live, modules)
                 except DeclarationError as error:
                     problems += error.diagnostics
     if problems:

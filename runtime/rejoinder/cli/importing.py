@@ -141,7 +141,7 @@ def collecting(problems: list[Diagnostic]) -> Iterator[None]:
     try:
         yield
     finally:
-        problems[:0] = (each for error in building.wrong_classes for each in error.args[0])
+        problems += (each for error in building.wrong_classes for each in error.args[0])
         building.wrong_classes.clear()
 
 
