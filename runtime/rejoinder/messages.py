@@ -1,6 +1,7 @@
 """A conversation, in a form that belongs to no provider."""
 
 import base64
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
@@ -99,8 +100,24 @@ class AssistantMessage:
     decoded: str | None = None
     """A structured answer with the provider's schema lowering undone, where that changes `text`."""
     native: Any = field(default=None, repr=False)
-    """JSON data that lets the same provider replay the turn as it was received."""
+    """JSON data that lets the same provider replay the turn as it was received. An edit removes it."""
+    native_checksum: int | None = field(default=None, repr=False, compare=False)
+    """Of the words and calls that `native` came with. It is filled in; leave it out."""
     role: Literal["assistant"] = "assistant"
+
+    def __post_init__(self) -> None:
+        if self.native is None:
+            return
+        # Ids are left out: a replayed call takes its new one.
+        said = [self.text, self.thinking, str(len(self.media))]
+        for call in self.calls:
+            said += (call.name, call.arguments)
+        checksum = zlib.crc32("\0".join(said).encode(errors="replace"))
+        if self.native_checksum is None:
+            object.__setattr__(self, "native_checksum", checksum)
+        elif self.native_checksum != checksum:
+            object.__setattr__(self, "native", None)
+            object.__setattr__(self, "native_checksum", None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +126,8 @@ class ToolResult:
     name: str
     content: str
     is_error: bool = False
+    media: tuple[Media, ...] = ()
+    """Images and files in the result, which the model is shown after `content`."""
     role: Literal["tool"] = "tool"
 
 

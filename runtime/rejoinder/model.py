@@ -41,6 +41,8 @@ class ModelSettings(TypedDict, total=False):
     parallel_tool_calls: bool
     reasoning_effort: str
     thinking_budget: int
+    tool_choice: str
+    """`required`, `none`, `auto` or a tool's name. It holds for a run's first model call."""
     extra_body: Mapping[str, Any]
     extra_headers: Mapping[str, str]
 
@@ -49,7 +51,7 @@ class ModelSettings(TypedDict, total=False):
 class ModelRequest:
     instructions: str
     messages: Sequence[Message]
-    """Only ever appended to during a run."""
+    """What to send. Messages that are the same objects as in the last request are not encoded again."""
     offer: Offer
     """The tools and the output schema. One object serves many runs, so cache by it."""
     settings: ModelSettings

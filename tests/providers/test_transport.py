@@ -304,7 +304,7 @@ from rejoinder import BaseAgent
 from rejoinder.providers import OpenAIChat
 
 class Greeter(BaseAgent):
-    model = OpenAIChat("m", base_url=sys.argv[1], max_retries=0)
+    model = OpenAIChat("m", base_url=sys.argv[1], max_retries=0, timeout=20)
 
 assert "aiohttp" not in sys.modules
 
@@ -325,12 +325,14 @@ LIFETIMES = {
     "asyncio.run(go()); gc.collect()",
     "a forked worker": "go_sync()\nif (child := os.fork()) == 0: go_sync(); asyncio.run(go()); gc.collect()\n"
     "else: assert os.waitpid(child, 0)[1] == 0; go_sync()",
+    "a child that only exits": "go_sync()\n"
+    "if child := os.fork(): assert os.waitpid(child, 0)[1] == 0; go_sync()",
 }
 
 
 @pytest.mark.parametrize("lifetime", LIFETIMES)
 async def test_sessions_close_by_themselves(server, lifetime):
-    if "fork" in lifetime and not hasattr(os, "fork"):
+    if "fork" in LIFETIMES[lifetime] and not hasattr(os, "fork"):
         pytest.skip("this system cannot fork")
     server.script(chat("Hi."))
     command = [
@@ -346,3 +348,5 @@ async def test_sessions_close_by_themselves(server, lifetime):
     ports = [seen.client_port for seen in server.seen]
     if "fork" in lifetime:
         assert ports[0] == ports[3] not in ports[1:3]
+    if "child" in lifetime:
+        assert ports[0] == ports[1]

@@ -6,7 +6,7 @@ from rejoinder_compiler.emit.lowering import Lowered
 from rejoinder_compiler.ir.offer import Offer
 
 from ..providers import resolve
-from ..providers.conversation import Compiled
+from ..providers.conversation import EncodedOffer
 from ..providers.servers import server_named
 from .errors import UsageError
 
@@ -19,8 +19,8 @@ def show_for_provider(offer: Offer, provider: str) -> int:
     except ValueError as error:
         raise UsageError(str(error)) from None
     model = resolve(f"{prefix}:{name.strip() or 'model'}")
-    compiled = Compiled(model, offer, server)
-    lowered = compiled.lowered
+    encoded = EncodedOffer(model, offer, server)
+    lowered = encoded.lowered
     strict = sum(tool.strict for tool in lowered.tools)
     if server.profile.strict:
         print(f"{server.label}: {strict} of {len(lowered.tools)} tools are strict.")
@@ -31,9 +31,9 @@ def show_for_provider(offer: Offer, provider: str) -> int:
         _explain("tool", tool)
     if lowered.output:
         _explain("output", lowered.output)
-        if compiled.native_output is None or server.output == "json_and_prompt":
+        if encoded.native_output is None or server.output == "json_and_prompt":
             print("  the schema is sent in the instructions, and the provider does not enforce it")
-        if compiled.native_output and lowered.tools and not model.takes_schema_with_tools(server):
+        if encoded.native_output and lowered.tools and not model.takes_schema_with_tools(server):
             print("  it cannot go with tools, so an answer in prose is asked for again, without them")
     if lowered.tools:
         print(f"\nTools as sent:\n{json.dumps(model.tools(lowered), indent=2)}")

@@ -9,7 +9,7 @@ from rejoinder_compiler.values.api import read_exactly
 
 from ..messages import AssistantMessage, Media, Message, StopReason, TokenUsage, ToolCall
 from .base import HttpModel
-from .conversation import Conversation
+from .codec import Setup
 from .errors import Fault
 from .wire import Delta, Json, Reader, Reply, as_object, count, expect
 
@@ -48,12 +48,12 @@ class Anthropic(HttpModel):
     def path(self, streamed: bool) -> str:
         return "/messages"
 
-    def headers(self, conversation: Conversation) -> dict[str, str]:
-        settings, endpoint = conversation.settings, conversation.endpoint
+    def headers(self, setup: Setup) -> dict[str, str]:
+        settings, endpoint = setup.settings, setup.endpoint
         samples = settings.get("temperature") is not None or settings.get("top_p") is not None
         headers = {"anthropic-version": _VERSION_WITH_SAMPLING if samples else _VERSION}
         if endpoint.key_variable == "ANTHROPIC_AUTH_TOKEN":
-            return headers | super().headers(conversation)
+            return headers | super().headers(setup)
         return headers | {"x-api-key": endpoint.key} if endpoint.key else headers
 
     def tools(self, offer: LoweredOffer) -> list[Json]:
@@ -63,10 +63,8 @@ class Anthropic(HttpModel):
             for tool in offer.tools
         ]
 
-    def fields(
-        self, conversation: Conversation, instructions: str, output: Lowered | None, has_tools: bool
-    ) -> Json:
-        fields = {"model": self.name, **self.renamed(conversation.settings, _SETTINGS)}
+    def fields(self, setup: Setup, instructions: str, output: Lowered | None, has_tools: bool) -> Json:
+        fields = {"model": self.name, **self.renamed(setup.settings, _SETTINGS)}
         effort, budget = fields.pop("effort", None), fields.pop("budget", None)
         fields.setdefault("max_tokens", _ANSWER_TOKENS + (budget or 0))
         if isinstance(fields.get("stop_sequences"), str):
@@ -88,32 +86,32 @@ class Anthropic(HttpModel):
             fields["tool_choice"] = {"type": "auto", "disable_parallel_tool_use": True}
         if instructions:
             fields["system"] = instructions
-        if conversation.streamed:
+        if setup.streamed:
             fields["stream"] = True
         return fields
 
-    def encode(self, messages: Sequence[Message], conversation: Conversation) -> list[Json]:
+    def encode(self, messages: Sequence[Message], setup: Setup) -> list[Json]:
         items = []
         for from_model, group in groupby(messages, key=lambda message: message.role == "assistant"):
-            blocks = [block for message in group for block in _blocks(message, conversation)]
+            blocks = [block for message in group for block in _blocks(message, setup)]
             # Blank text, and so an empty turn, is refused.
             blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
             if blocks or not from_model:
                 items.append({"role": "assistant" if from_model else "user", "content": blocks})
         return items
 
-    def reader(self, conversation: Conversation) -> Reader:
+    def reader(self, setup: Setup) -> Reader:
         return _Reader()
 
 
-def _blocks(message: Message, conversation: Conversation) -> list[Json]:
+def _blocks(message: Message, setup: Setup) -> list[Json]:
     if message.role == "user":
         return [_part(part) for part in message.parts]
     if message.role == "assistant":
-        return _assistant(message, conversation)
+        return _assistant(message, setup)
     # An error with no text is refused.
     content = message.content or ("The call failed." if message.is_error else "")
-    result = {"tool_use_id": conversation.wire_id(message.call_id), "content": content}
+    result = {"tool_use_id": setup.wire_id(message.call_id), "content": content}
     return [{"type": "tool_result", **result, "is_error": message.is_error}]
 
 
@@ -128,17 +126,17 @@ def _part(part: str | Media) -> Json:
     return {"type": "image" if part.is_image else "document", "source": source}
 
 
-def _assistant(message: AssistantMessage, conversation: Conversation) -> list[Json]:
+def _assistant(message: AssistantMessage, setup: Setup) -> list[Json]:
     def tool_use(call: ToolCall) -> Json:
         return {
             "type": "tool_use",
-            "id": conversation.wire_id(call.id),
-            "name": conversation.lowered.wire_name(call.name),
+            "id": setup.wire_id(call.id),
+            "name": setup.lowered.wire_name(call.name),
             "input": as_object(call.arguments) or {},
         }
 
     calls = map(tool_use, message.calls)
-    native = conversation.native_turn(message)
+    native = setup.native_turn(message)
     if native is None:
         return [{"type": "text", "text": message.text}, *calls]
     return [block | next(calls, {}) if block["type"] == "tool_use" else block for block in native]

@@ -1,10 +1,9 @@
 """One run's side of the wire. Tools are encoded once for each offer, and each message once for each run."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from rejoinder_compiler.api import Offer
@@ -13,19 +12,18 @@ from rejoinder_compiler.values.api import write_exactly
 
 from ..messages import AssistantMessage, Message, ToolCall
 from ..model import ModelRequest
+from .codec import Codec, Setup
+from .history import EncodedHistory
 from .servers import Server, locate, seller_of
 from .wire import Json, Reply, dumps, expect
-
-if TYPE_CHECKING:
-    from .base import HttpModel
 
 _CREDENTIAL_WORDS = ("auth", "key", "token", "secret", "cookie")
 
 
-class Compiled:
+class EncodedOffer:
     """An offer as one server is sent it."""
 
-    def __init__(self, model: "HttpModel", offer: Offer, server: Server) -> None:
+    def __init__(self, model: Codec, offer: Offer, server: Server) -> None:
         self.lowered: LoweredOffer = lower(
             offer, server.profile if model.strict else _relaxed(server.profile)
         )
@@ -38,14 +36,14 @@ class Compiled:
             self.output_prompt = f"Give your final answer as JSON, and nothing else, in this schema: {schema}"
 
 
-_compiled: WeakKeyDictionary[Offer, dict[tuple[type, Server, bool], Compiled]] = WeakKeyDictionary()
+_encoded_offers: WeakKeyDictionary[Offer, dict[tuple[type, Server, bool], EncodedOffer]] = WeakKeyDictionary()
 
 
-def compiled(model: "HttpModel", offer: Offer, server: Server) -> Compiled:
-    by_server = _compiled.get(offer) or _compiled.setdefault(offer, {})
+def _encoded_offer(model: Codec, offer: Offer, server: Server) -> EncodedOffer:
+    by_server = _encoded_offers.get(offer) or _encoded_offers.setdefault(offer, {})
     key = (type(model), server, model.strict)
     if key not in by_server:
-        by_server[key] = Compiled(model, offer, server)
+        by_server[key] = EncodedOffer(model, offer, server)
     return by_server[key]
 
 
@@ -55,55 +53,51 @@ def _relaxed(profile: Profile) -> Profile:
 
 
 class Conversation:
-    def __init__(self, model: "HttpModel", request: ModelRequest) -> None:
+    def __init__(self, model: Codec, request: ModelRequest) -> None:
         self.model = model
-        self.endpoint = endpoint = locate(model.server, model.base_url, model.api_key)
-        self.server = server = endpoint.server
-        self.streamed = request.on_delta is not None
-        self.settings: Json = {**model.settings, **request.settings}
-        self.compiled = compiled(model, request.offer, server)
-        self.lowered = self.compiled.lowered
-        self.answers_apart = bool(
-            self.compiled.tools and self.compiled.native_output and not model.takes_schema_with_tools(server)
+        endpoint = locate(model.server, model.base_url, model.api_key)
+        server = endpoint.server
+        settings: Json = {**model.settings, **request.settings}
+        self._offer = offer = _encoded_offer(model, request.offer, server)
+        self.setup = setup = Setup(
+            model.name, endpoint, server, settings, request.on_delta is not None, offer.lowered
+        )
+        self.needs_separate_answer_request = bool(
+            offer.tools and offer.native_output and not model.takes_schema_with_tools(server)
         )
         """Whether the tools and the answer's schema have to go in separate requests."""
         self._made_from = (request.offer, request.instructions, dict(request.settings))
         self._instructions = request.instructions
-        self._extra_body: Mapping[str, Any] = self.settings.pop("extra_body", None) or {}
-        extra_headers = self.settings.pop("extra_headers", None) or {}
-        headers = {"content-type": "application/json", **endpoint.headers, **model.headers(self)}
+        self._extra_body: Mapping[str, Any] = settings.pop("extra_body", None) or {}
+        extra_headers = settings.pop("extra_headers", None) or {}
+        headers = {"content-type": "application/json", **endpoint.headers, **model.headers(setup)}
         self.headers = headers | {name.lower(): value for name, value in extra_headers.items()}
-        url = endpoint.url + model.path(self.streamed)
+        url = endpoint.url + model.path(self.setup.streamed)
         self.url = f"{url}{'&' if '?' in url else '?'}{endpoint.query}" if endpoint.query else url
-        self._origin = f"{server.protocol}:{'unknown' if server.unknown else server.provider}"
         self._heads: dict[bool, bytes] = {}
-        self._history = bytearray()
-        self._encoded = 0
+        self._history = EncodedHistory(model, setup)
 
-    def serves(self, model: "HttpModel", request: ModelRequest) -> bool:
+    def serves(self, model: Codec, request: ModelRequest) -> bool:
         return (
             model is self.model
             and self._made_from == (request.offer, request.instructions, request.settings)
-            and self.streamed == (request.on_delta is not None)
-            and self._encoded <= len(request.messages)
+            and self.setup.streamed == (request.on_delta is not None)
         )
 
     def body(self, messages: Sequence[Message], answer_only: bool) -> bytes:
-        if items := self.model.encode(messages[self._encoded :], self):
-            self._history += b"," + dumps(items)[1:-1]
-        self._encoded = len(messages)
+        self._history.update(messages)
         head = self._heads.get(answer_only) or self._heads.setdefault(answer_only, self._head(answer_only))
-        with memoryview(self._history) as history:
+        with memoryview(self._history.data) as history:
             return b"".join((head, history[1:] if head.endswith(b"[") else history, b"]}"))
 
     def _head(self, answer_only: bool) -> bytes:
         """The request up to its open list of messages."""
-        compiled, instructions = self.compiled, self._instructions
-        output = compiled.native_output if answer_only or not self.answers_apart else None
-        if compiled.output_prompt and (output is None or self.server.output != "schema"):
-            instructions = f"{instructions}\n\n{compiled.output_prompt}".lstrip()
-        tools = b"" if answer_only else compiled.tools
-        fields = _merged(self.model.fields(self, instructions, output, bool(tools)), self._extra_body)
+        offer, instructions = self._offer, self._instructions
+        output = offer.native_output if answer_only or not self.needs_separate_answer_request else None
+        if offer.output_prompt and (output is None or self.setup.server.output != "schema"):
+            instructions = f"{instructions}\n\n{offer.output_prompt}".lstrip()
+        tools = b"" if answer_only else offer.tools
+        fields = _merged(self.model.fields(self.setup, instructions, output, bool(tools)), self._extra_body)
         if hosted_tools := fields.pop("tools", None):
             tools = b",".join(filter(None, (tools, dumps(hosted_tools)[1:-1])))
         key = self.model.messages_key
@@ -112,39 +106,28 @@ class Conversation:
         return b'{"tools":[%b],%b' % (tools, head[1:]) if tools else head
 
     def message(self, reply: Reply) -> AssistantMessage:
-        output, model = self.lowered.output, expect(str, reply.model or self.model.name)
+        output, model = self.setup.lowered.output, expect(str, reply.model or self.model.name)
         return AssistantMessage(
             text=reply.text,
             calls=tuple([self._call(*call) for call in reply.calls]),
             stop=reply.stop,
             usage=reply.usage,
             model=model,
-            provider=seller_of(model) if self.server.unknown else self.server.provider,
+            provider=seller_of(model) if self.setup.server.unknown else self.setup.server.provider,
             thinking=reply.thinking,
             media=tuple(reply.media),
             decoded=output.decoder.decode(reply.text) if output and not reply.calls else None,
-            native={"origin": self._origin, "turn": reply.native} if reply.native else None,
+            native={"origin": self.setup.origin, "turn": reply.native} if reply.native else None,
         )
 
     def _call(self, call_id: Any, name: Any, arguments: Any) -> ToolCall:
         if not isinstance(arguments, str):
             arguments = "" if arguments is None else write_exactly(arguments)
         call_id, name = str(call_id or ""), expect(str, name or "")
-        tool = self.lowered.tool_called(name)
+        tool = self.setup.lowered.tool_called(name)
         if tool is None:
             return ToolCall(call_id, name, arguments)
         return ToolCall(call_id, tool.name, arguments, tool.decoder.decode(arguments))
-
-    def native_turn(self, message: AssistantMessage) -> Any:
-        """The turn as received, if this server sent it whole. Another would refuse its signatures."""
-        native = message.native
-        ours = isinstance(native, dict) and native.get("origin") == self._origin
-        return native["turn"] if ours and message.stop in ("done", "continue", "draft") else None
-
-    def wire_id(self, call_id: str) -> str:
-        if self.server.call_id.fullmatch(call_id):
-            return call_id
-        return hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:9]
 
     def secrets(self) -> list[str]:
         return [

@@ -12,7 +12,7 @@ from rejoinder_compiler.values.api import read_exactly
 
 from ..messages import AssistantMessage, Media, Message, StopReason, TokenUsage
 from .base import HttpModel
-from .conversation import Conversation
+from .codec import Setup
 from .errors import Fault
 from .servers import Server
 from .wire import Delta, Json, Reader, Reply, as_object, count, expect
@@ -41,8 +41,8 @@ class Gemini(HttpModel):
         name = quote(self.name.removeprefix("models/"), safe="")
         return f"/models/{name}:{'streamGenerateContent?alt=sse' if streamed else 'generateContent'}"
 
-    def headers(self, conversation: Conversation) -> dict[str, str]:
-        key = conversation.endpoint.key
+    def headers(self, setup: Setup) -> dict[str, str]:
+        key = setup.endpoint.key
         return {"x-goog-api-key": key} if key else {}
 
     def takes_schema_with_tools(self, server: Server) -> bool:
@@ -55,10 +55,8 @@ class Gemini(HttpModel):
         ]
         return [{"functionDeclarations": declarations}]
 
-    def fields(
-        self, conversation: Conversation, instructions: str, output: Lowered | None, has_tools: bool
-    ) -> Json:
-        settings = dict(conversation.settings)
+    def fields(self, setup: Setup, instructions: str, output: Lowered | None, has_tools: bool) -> Json:
+        settings = dict(setup.settings)
         if settings.get("parallel_tool_calls"):
             del settings["parallel_tool_calls"]
         config = self.renamed(settings, _SETTINGS)
@@ -77,25 +75,25 @@ class Gemini(HttpModel):
             fields["systemInstruction"] = {"parts": [{"text": instructions}]}
         return fields
 
-    def encode(self, messages: Sequence[Message], conversation: Conversation) -> list[Json]:
+    def encode(self, messages: Sequence[Message], setup: Setup) -> list[Json]:
         items = []
         unnumbered: set[str] = set()
         for role, group in groupby(messages, key=lambda message: message.role):
-            if parts := [part for message in group for part in _parts(message, conversation, unnumbered)]:
+            if parts := [part for message in group for part in _parts(message, setup, unnumbered)]:
                 items.append({"role": "model" if role == "assistant" else "user", "parts": parts})
         return items
 
-    def reader(self, conversation: Conversation) -> Reader:
+    def reader(self, setup: Setup) -> Reader:
         return _Reader()
 
 
-def _parts(message: Message, conversation: Conversation, unnumbered: set[str]) -> list[Json]:
+def _parts(message: Message, setup: Setup, unnumbered: set[str]) -> list[Json]:
     """`unnumbered` gathers the calls that Gemini gave no id. They go back with none, as do their results."""
     if message.role == "user":
         return [_part(part) for part in message.parts]
     if message.role == "assistant":
-        return _assistant(message, conversation, unnumbered)
-    name = conversation.lowered.wire_name(message.name)
+        return _assistant(message, setup, unnumbered)
+    name = setup.lowered.wire_name(message.name)
     response = {"error" if message.is_error else "output": message.content}
     number = {} if message.call_id in unnumbered else {"id": message.call_id}
     return [{"functionResponse": {**number, "name": name, "response": response}}]
@@ -109,8 +107,8 @@ def _part(part: str | Media) -> Json:
     return {"inlineData": {"mimeType": part.media_type, "data": part.as_base64()}}
 
 
-def _assistant(message: AssistantMessage, conversation: Conversation, unnumbered: set[str]) -> list[Json]:
-    native = conversation.native_turn(message)
+def _assistant(message: AssistantMessage, setup: Setup, unnumbered: set[str]) -> list[Json]:
+    native = setup.native_turn(message)
     if native is None:
         parts: list[Json] = [{"text": message.text}] if message.text else []
         parts += [{"functionCall": {"id": call.id}} for call in message.calls]
@@ -121,11 +119,11 @@ def _assistant(message: AssistantMessage, conversation: Conversation, unnumbered
         if not part["functionCall"].get("id"):
             unnumbered.add(call.id)
         number = {} if call.id in unnumbered else {"id": call.id}
-        name = conversation.lowered.wire_name(call.name)
+        name = setup.lowered.wire_name(call.name)
         part["functionCall"] = {**number, "name": name, "args": as_object(call.arguments) or {}}
     # Gemini 3 refuses a call with no signature, which is how other providers and its elders write them.
     by_elder = _BEFORE_GEMINI_3.search(message.model or "")
-    if calls and (native is None or (by_elder and not _BEFORE_GEMINI_3.search(conversation.model.name))):
+    if calls and (native is None or (by_elder and not _BEFORE_GEMINI_3.search(setup.model_name))):
         calls[0].setdefault("thoughtSignature", _FOREIGN_SIGNATURE)
     return parts
 

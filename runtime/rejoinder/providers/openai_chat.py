@@ -8,7 +8,7 @@ from rejoinder_compiler.emit.lowering import Lowered, LoweredOffer
 from ..messages import AssistantMessage, Message, as_openai_dict
 from .base import HttpModel
 from .chat_reader import ChatReader
-from .conversation import Conversation
+from .codec import Setup
 from .wire import Json
 
 _SETTINGS = {
@@ -45,15 +45,13 @@ class OpenAIChat(HttpModel):
             tools.append({"type": "function", "function": function})
         return tools
 
-    def fields(
-        self, conversation: Conversation, instructions: str, output: Lowered | None, has_tools: bool
-    ) -> Json:
-        server = conversation.server
+    def fields(self, setup: Setup, instructions: str, output: Lowered | None, has_tools: bool) -> Json:
+        server = setup.server
         fields: Json = {"model": self.name}
-        if conversation.settings:
+        if setup.settings:
             # OpenAI's own models refuse `max_tokens`, also through a gateway.
             names = (self.server if _OPENAI_MODEL.match(self.name) else server).setting_names
-            fields |= self.renamed(conversation.settings, {**_SETTINGS, **names})
+            fields |= self.renamed(setup.settings, {**_SETTINGS, **names})
         if not has_tools:
             fields.pop("parallel_tool_calls", None)
         if output and server.output == "json_and_prompt":
@@ -61,7 +59,7 @@ class OpenAIChat(HttpModel):
         elif output:
             schema = {"name": output.wire_name, "schema": output.schema, "strict": output.strict}
             fields["response_format"] = {"type": "json_schema", "json_schema": schema}
-        if conversation.streamed:
+        if setup.streamed:
             fields["stream"] = True
             if server.stream_options:
                 fields["stream_options"] = {"include_usage": True}
@@ -69,31 +67,31 @@ class OpenAIChat(HttpModel):
             fields["messages"] = [{"role": "system", "content": instructions}]
         return fields
 
-    def encode(self, messages: Sequence[Message], conversation: Conversation) -> list[Json]:
+    def encode(self, messages: Sequence[Message], setup: Setup) -> list[Json]:
         items = []
         for message in messages:
             if message.role == "assistant":
-                items.append(_assistant(message, conversation))
+                items.append(_assistant(message, setup))
             else:
                 items.append(as_openai_dict(message))
                 if message.role == "tool":
-                    items[-1]["tool_call_id"] = conversation.wire_id(message.call_id)
+                    items[-1]["tool_call_id"] = setup.wire_id(message.call_id)
         return items
 
-    def reader(self, conversation: Conversation) -> ChatReader:
-        return ChatReader(conversation.server.think_tags)
+    def reader(self, setup: Setup) -> ChatReader:
+        return ChatReader(setup.server.think_tags)
 
 
-def _assistant(message: AssistantMessage, conversation: Conversation) -> Json:
+def _assistant(message: AssistantMessage, setup: Setup) -> Json:
     item = as_openai_dict(message)
-    native = conversation.native_turn(message) or {}
+    native = setup.native_turn(message) or {}
     call_extras = iter(native.get("calls", ()))
     for call in item.get("tool_calls", ()):
         function = call["function"]
-        function["name"] = conversation.lowered.wire_name(function["name"])
-        call["id"] = conversation.wire_id(call["id"])
+        function["name"] = setup.lowered.wire_name(function["name"])
+        call["id"] = setup.wire_id(call["id"])
         call.update(next(call_extras, ()))
-    if message.calls and conversation.server.provider == "deepseek":
+    if message.calls and setup.server.provider == "deepseek":
         # It refuses a tool turn without this, even one that another provider wrote.
         item["reasoning_content"] = ""
     item.update(native.get("message", ()))

@@ -8,7 +8,7 @@ from rejoinder_compiler.emit.lowering import Lowered, LoweredOffer
 
 from ..messages import AssistantMessage, Media, Message, StopReason, TokenUsage, ToolCall, valid_arguments
 from .base import HttpModel
-from .conversation import Conversation
+from .codec import Setup
 from .errors import Fault
 from .wire import Delta, ErrorReply, Json, Reader, Reply, count, expect
 
@@ -45,10 +45,8 @@ class OpenAIResponses(HttpModel):
             for tool in offer.tools
         ]
 
-    def fields(
-        self, conversation: Conversation, instructions: str, output: Lowered | None, has_tools: bool
-    ) -> Json:
-        fields = {"model": self.name, "store": False, **self.renamed(conversation.settings, _SETTINGS)}
+    def fields(self, setup: Setup, instructions: str, output: Lowered | None, has_tools: bool) -> Json:
+        fields = {"model": self.name, "store": False, **self.renamed(setup.settings, _SETTINGS)}
         if effort := fields.get("reasoning"):
             fields["reasoning"] = (
                 {"effort": effort} if effort == "none" else {"effort": effort, "summary": "auto"}
@@ -61,17 +59,17 @@ class OpenAIResponses(HttpModel):
         if output:
             schema = {"name": output.wire_name, "schema": output.schema, "strict": output.strict}
             fields["text"] = {"format": {"type": "json_schema", **schema}}
-        if conversation.streamed:
+        if setup.streamed:
             fields["stream"] = True
         return fields
 
-    def encode(self, messages: Sequence[Message], conversation: Conversation) -> list[Json]:
+    def encode(self, messages: Sequence[Message], setup: Setup) -> list[Json]:
         items: list[Json] = []
         for message in messages:
             if message.role == "assistant":
-                items += _assistant(message, conversation)
+                items += _assistant(message, setup)
             elif message.role == "tool":
-                call_id = conversation.wire_id(message.call_id)
+                call_id = setup.wire_id(message.call_id)
                 items.append({"type": "function_call_output", "call_id": call_id, "output": message.content})
             elif len(message.parts) == 1 and isinstance(message.parts[0], str):
                 items.append({"role": "user", "content": message.parts[0]})
@@ -79,11 +77,9 @@ class OpenAIResponses(HttpModel):
                 items.append({"role": "user", "content": [_part(part) for part in message.parts]})
         return items
 
-    def reader(self, conversation: Conversation) -> Reader:
+    def reader(self, setup: Setup) -> Reader:
         # llama.cpp reports a reply that ran into the cap as completed.
-        return _Reader(
-            conversation.settings.get("max_output_tokens") if conversation.server.unknown else None
-        )
+        return _Reader(setup.settings.get("max_output_tokens") if setup.server.unknown else None)
 
 
 def _part(part: str | Media) -> Json:
@@ -96,17 +92,17 @@ def _part(part: str | Media) -> Json:
     return {"type": "input_file", "filename": part.name or "file", "file_data": part.as_url()}
 
 
-def _assistant(message: AssistantMessage, conversation: Conversation) -> list[Json]:
+def _assistant(message: AssistantMessage, setup: Setup) -> list[Json]:
     def call_item(call: ToolCall) -> Json:
         return {
             "type": "function_call",
-            "call_id": conversation.wire_id(call.id),
-            "name": conversation.lowered.wire_name(call.name),
+            "call_id": setup.wire_id(call.id),
+            "name": setup.lowered.wire_name(call.name),
             "arguments": valid_arguments(call.arguments),
         }
 
     calls = map(call_item, message.calls)
-    native = conversation.native_turn(message)
+    native = setup.native_turn(message)
     if native is None:
         text = [{"type": "message", "role": "assistant", "content": message.text}] if message.text else []
         return [*text, *calls]

@@ -49,6 +49,7 @@ class Pool:
 
 
 _pools: dict[asyncio.AbstractEventLoop, Pool] = {}
+_inherited: list[object] = []
 
 
 async def current_pool() -> Pool:
@@ -107,11 +108,8 @@ def _close_at_exit() -> None:
 
 def _abandon_after_fork() -> None:
     """The connections are the parent's. Even collecting them would disturb its sockets, so they are kept."""
-    if _pools:
-        import ctypes
-
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(dict(_pools)))
-        _pools.clear()
+    _inherited.extend(_pools.items())
+    _pools.clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -40,7 +40,7 @@ async def send(conversation: Conversation, body: bytes, on_delta: OnDelta | None
         if attempt.delivered and fault.kind != "reply_too_large":
             # Asking again would repeat what the listener already has.
             fault = Fault("stream_error", fault.detail, retry=False)
-        error = fault.as_error(conversation.endpoint, model.name, conversation.secrets())
+        error = fault.as_error(conversation.setup.endpoint, model.name, conversation.secrets())
         wait = _backoff(fault, retries) if fault.wait is None else fault.wait
         if not fault.retry or retries >= model.max_retries or not wait <= _MAX_WAIT:
             raise error
@@ -61,7 +61,7 @@ class _Attempt:
         self.delivered = False
         self._conversation = conversation
         self._on_delta = on_delta
-        self._reader: Reader = conversation.model.reader(conversation)
+        self._reader: Reader = conversation.model.reader(conversation.setup)
         self._room = conversation.model.max_reply_bytes
 
     async def run(self, body: bytes) -> AssistantMessage:
@@ -85,7 +85,7 @@ class _Attempt:
                 return await self._deliver(await self._read_error(response))
             content_type = response.headers.get("content-type", "")
             if "event-stream" in content_type or (
-                self._conversation.streamed and not content_type.startswith(_NOT_A_STREAM)
+                self._conversation.setup.streamed and not content_type.startswith(_NOT_A_STREAM)
             ):
                 return await self._read_stream(response)
             return await self._deliver(await self._read_whole(response))
