@@ -2,18 +2,22 @@
 
 from .compiled import Callee, CompiledAgent, compile_class, compiled
 from .diagnostics import DeclarationError, Location
+from .emit.early_classes import early_class
 from .emit.models import FrozenList, Models, tagged_union
 from .frontend.agents import Site
-from .frontend.declarations import MARKED_NAMES, TOOL_MARK, Bases, ToolOptions
+from .frontend.declarations import MARKED_NAMES, TOOL_MARK, ToolOptions
 from .frontend.scopes import enclosing_frames, signature
 from .frontend.signatures import WHOLE_CALL, unwrap_member
+from .ir.bases import Bases
 from .ir.declared import REQUIRED, Agent, Link, Parameter, Tool
 from .ir.offer import Offer
+from .ir.returned import UNIONS
 
 __all__ = [
     "MARKED_NAMES",
     "REQUIRED",
     "TOOL_MARK",
+    "UNIONS",
     "WHOLE_CALL",
     "Agent",
     "Bases",
@@ -31,6 +35,7 @@ __all__ = [
     "ToolOptions",
     "compile_class",
     "compiled",
+    "early_class",
     "enclosing_frames",
     "signature",
     "tagged_union",

@@ -1,18 +1,17 @@
 """Everything that is derived from one agent class, each part built on first use."""
 
-import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from .diagnostics import DeclarationError, Diagnostic
 from .emit.arguments import Arguments, link_arguments
 from .emit.models import Models
 from .frontend.agents import Site, object_root, read_agent
-from .frontend.declarations import Bases
 from .frontend.signatures import unwrap_member
+from .ir.bases import Bases
 from .ir.declared import Agent, Link, Tool
 from .ir.offer import Offer, ToolSpec
+from .ir.returned import Returned
 from .values.parsing import Parser
 
 
@@ -37,13 +36,6 @@ def compile_class(cls: type[Any], bases: Bases, site: Site) -> None:
         agent.ir = read
 
 
-def _make_room_for_schemas(longest_chain: int) -> None:
-    """pydantic recurses through a chain of links, by about 100 frames each, also when FastAPI calls it."""
-    needed = min(100 * longest_chain + 300, 10_000)
-    if needed > sys.getrecursionlimit():
-        sys.setrecursionlimit(needed)
-
-
 class CompiledAgent:
     def __init__(self, cls: type[Any], bases: Bases, site: Site) -> None:
         self.cls = cls
@@ -58,8 +50,13 @@ class CompiledAgent:
         return agent
 
     @cached_property
+    def returned(self) -> Returned:
+        return Returned(self.ir, self.bases, lambda cls: compiled(cls).returned)
+
+    @cached_property
     def models(self) -> Models:
-        return vars(self).setdefault("models", Models(self))  # type: ignore[no-any-return]
+        models = Models(self.returned, self, lambda cls: compiled(cls).models)
+        return vars(self).setdefault("models", models)  # type: ignore[no-any-return]
 
     def target(self, link: Link) -> "CompiledAgent":
         return compiled(link.target)
@@ -70,25 +67,7 @@ class CompiledAgent:
     @cached_property
     def tree(self) -> tuple["CompiledAgent", ...]:
         """This agent and each one that it can reach, once."""
-        agents = [self]
-        by_name = {self.ir.name: self}
-        for agent in agents:
-            for link in agent.ir.links:
-                target = self.target(link)
-                if target.ir.name not in by_name:
-                    by_name[target.ir.name] = target
-                    agents.append(target)
-                elif by_name[target.ir.name] is not target:
-                    message = (
-                        f"`{self.ir.name}` reaches two agents called `{target.ir.name}`, in "
-                        f"`{by_name[target.ir.name].cls.__module__}` and `{target.cls.__module__}`"
-                    )
-                    fix = (
-                        "rename one, or link a subclass of it: tags and schema names come from the class name"
-                    )
-                    raise DeclarationError([Diagnostic("duplicate-agent", link.location, message, fix)])
-        _make_room_for_schemas(sum(bool(agent.ir.links) for agent in agents))
-        return tuple(agents)
+        return tuple(compiled(each.agent.cls) for each in self.returned.tree)
 
     @cached_property
     def callees(self) -> dict[str, Callee]:

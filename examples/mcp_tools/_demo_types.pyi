@@ -156,7 +156,7 @@ class LibrarianTypes(LibraryTools):
         """The agent's answer."""
 
     class Paused(_LibrarianRun, LibraryToolsPaused):
-        """A paused run of Librarian."""
+        """A waiting run of Librarian."""
 
         status: Literal["paused"]
         pending: Sequence[LibrarianLoansWriteOffPending]

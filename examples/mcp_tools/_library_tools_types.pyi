@@ -155,7 +155,7 @@ class LibraryToolsTypes(ImportedTools[str, str]):
         """The agent's answer."""
 
     class Paused(_LibraryToolsRun, AgentPaused[str]):
-        """A paused run of LibraryTools."""
+        """A waiting run of LibraryTools."""
 
         status: Literal["paused"]
         pending: Sequence[LibraryToolsLoansWriteOffPending]

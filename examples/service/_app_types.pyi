@@ -138,7 +138,7 @@ class DeskTypes(BaseAgent[str, str]):
         """The agent's answer."""
 
     class Paused(_DeskRun, AgentPaused[str]):
-        """A paused run of Desk."""
+        """A waiting run of Desk."""
 
         status: Literal["paused"]
         pending: Sequence[DeskRefundPending]

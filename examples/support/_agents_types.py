@@ -7,6 +7,10 @@
 from rejoinder.generated import live_type
 
 _AGENTS = ["Billing", "Support"]
+_BASES = {
+    "BillingPartialVerdict": "pydantic:BaseModel",
+    "SupportBillingLink": ":BillingResponse",
+}
 
 
 class BillingTypes: ...
@@ -16,4 +20,4 @@ class SupportTypes: ...
 
 
 def __getattr__(name: str) -> object:
-    return live_type(globals(), name, _AGENTS)
+    return live_type(globals(), name, _AGENTS, bases=_BASES)

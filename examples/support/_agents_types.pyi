@@ -117,6 +117,12 @@ class _BillingRun(AgentOutcome[Verdict]):
         tool: Literal["past_refunds", "refund"],
     ) -> Sequence[BillingPastRefundsCall | BillingRefundCall]: ...
 
+class BillingPartialVerdict(BaseModel):
+    """An answer so far."""
+
+    refunded: bool | None
+    reason: str | None
+
 class BillingToolCallStart(
     ToolCallStart[BillingPastRefundsRequest | BillingRefundRequest],
 ):
@@ -128,12 +134,6 @@ class BillingToolCallEnd(ToolCallEnd[BillingPastRefundsCall | BillingRefundCall]
     """A tool call succeeded."""
 
     call: BillingPastRefundsCall | BillingRefundCall
-
-class BillingPartialVerdict(BaseModel):
-    """An answer so far."""
-
-    refunded: bool | None
-    reason: str | None
 
 class BillingPartialOutput(PartialOutput[BillingPartialVerdict]):
     """The top agent's structured answer so far."""
@@ -224,7 +224,7 @@ class BillingTypes(BaseAgent[Verdict, str]):
         """The agent's answer."""
 
     class Paused(_BillingRun, AgentPaused[Verdict]):
-        """A paused run of Billing."""
+        """A waiting run of Billing."""
 
         status: Literal["paused"]
         pending: Sequence[BillingRefundPending]
@@ -297,7 +297,7 @@ class SupportTypes(BaseAgent[str, str]):
         """The agent's answer."""
 
     class Paused(_SupportRun, AgentPaused[str]):
-        """A paused run of Support."""
+        """A waiting run of Support."""
 
         status: Literal["paused"]
         pending: Sequence[BillingRefundPending]

@@ -3,21 +3,18 @@
 import importlib
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Never, TypeVar
 
-from pydantic import GetPydanticSchema
+from pydantic import BaseModel, GetPydanticSchema
 
-from rejoinder_compiler.api import DeclarationError, compiled
-from rejoinder_compiler.emit.promises import LATE_ATTRIBUTES, PROMISED
-from rejoinder_compiler.emit.stubs.catalogue import catalogue
+from rejoinder_compiler.api import UNIONS, DeclarationError, compiled, early_class
 from rejoinder_compiler.emit.stubs.naming import MIXIN, source_of
 
-from ._declare.agent import Decisions, RunInput
+from ._declare.agent import _BASES, Decisions, RunInput
 from ._declare.import_finder import frames
-from ._types.frozen import FrozenModel
 from ._types.outcomes import UnfinishedAgent
 
 __all__ = ["Decisions", "NoItems", "Result", "RunInput", "UnfinishedAgent", "live_type"]
@@ -34,7 +31,13 @@ if TYPE_CHECKING:
         def __eq__(self, other: object) -> bool: ...
 
 
-def live_type(generated: dict[str, Any], name: str, agents: Sequence[str], linked: Sequence[str] = ()) -> Any:
+def live_type(
+    generated: dict[str, Any],
+    name: str,
+    agents: Sequence[str],
+    linked: Sequence[str] = (),
+    bases: Mapping[str, str] | None = None,
+) -> Any:
     """A name of a generated module: the class or union that runs are made of.
 
     Args:
@@ -42,6 +45,7 @@ def live_type(generated: dict[str, Any], name: str, agents: Sequence[str], linke
         name: What is asked for.
         agents: The qualified names of the agents in its source file.
         linked: `module:Class` of each linked agent that has no generated module of its own.
+        bases: `module:Class` of each base that a name does not tell. With no module, it is in this one.
     """
     for address in _owners(name, linked):
         module, _, qualname = address.partition(":")
@@ -58,7 +62,12 @@ def live_type(generated: dict[str, Any], name: str, agents: Sequence[str], linke
                 raise
             is_early = True
         if is_running and is_early:
-            return _promise(namespace, name, partial(_find_or_raise, namespace, owners, name))
+            finish = partial(_find_or_raise, namespace, owners, name)
+            endings = [name.removeprefix(each.rpartition(".")[2]) for each in owners]
+            if any(each in UNIONS for each in endings):
+                return Annotated[Any, GetPydanticSchema(lambda _, handler: handler.generate_schema(finish()))]
+            base = _built_base(generated, (bases or {}).get(name)) or _base_by_name(endings)
+            return early_class(namespace, name, base, finish)
     if MIXIN.fullmatch(name):  # of an agent that is not built yet, or in another file of this name
         return type(name, (), {"__module__": generated["__name__"]})
     raise AttributeError(f"module {generated['__name__']!r} has no {name!r}; run `rejoinder build`")
@@ -78,8 +87,7 @@ def _agent(namespace: Mapping[str, Any], qualname: str) -> Any:
 
 def _find(namespace: Mapping[str, Any], owners: Sequence[str], name: str) -> Any:
     classes = filter(None, (_agent(namespace, each) for each in owners))
-    make = next(filter(None, (catalogue(compiled(cls)).get(name) for cls in classes)), None)
-    return make and make()
+    return next(filter(None, (compiled(cls).models.for_import(name) for cls in classes)), None)
 
 
 def _find_or_raise(namespace: Mapping[str, Any], owners: Sequence[str], name: str) -> Any:
@@ -112,27 +120,20 @@ def _is_from(namespace: Mapping[str, Any], source: Path) -> bool:
     return isinstance(file, str) and os.path.realpath(file) == os.path.realpath(source)
 
 
-class _Promised(FrozenModel):
-    pass
+def _built_base(generated: dict[str, Any], address: str | None) -> Any:
+    if address is None:
+        return None
+    module, _, name = address.partition(":")
+    try:
+        if not module:
+            return generated["__getattr__"](name)
+        return getattr(importlib.import_module(module, generated["__package__"]), name)
+    except (ImportError, AttributeError):  # it has moved since the build, which must not stop a program
+        return None
 
 
-class _Late:
-    """An attribute of a promised class. Reading it makes the model, which replaces it."""
-
-    def __init__(self, name: str, make: Callable[[], Any]) -> None:
-        self.name = name
-        self.make = make
-
-    def __get__(self, instance: object, owner: type) -> Any:
-        return vars(self.make())[self.name]
-
-
-def _promise(namespace: dict[str, Any], name: str, make: Callable[[], Any]) -> Any:
-    if name.endswith(("Outcome", "Event")) and "Partial" not in name:
-        return Annotated[Any, GetPydanticSchema(lambda _, handler: handler.generate_schema(make()))]
-    promised = namespace.setdefault(PROMISED, {})
-    if name not in promised:
-        promised[name] = type(name, (_Promised,), {"__module__": namespace["__name__"]})
-        for attribute in LATE_ATTRIBUTES:
-            setattr(promised[name], attribute, _Late(attribute, make))
-    return promised[name]
+def _base_by_name(endings: Sequence[str]) -> type[BaseModel]:
+    """`endings` are what is left of a class's name after that of each agent that it may belong to."""
+    own = (_BASES.of_agent.get(each) for each in endings)
+    members = (base for kind, base in _BASES.of_member.items() if endings[0].endswith(kind))
+    return next(filter(None, (*own, *members)), BaseModel)

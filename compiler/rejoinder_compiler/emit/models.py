@@ -4,10 +4,13 @@ A class costs a third of a millisecond to make, so each is made when it is first
 records refer to their members lazily: a run makes only the classes of the tools that it calls.
 """
 
-from collections.abc import Callable, Iterable
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import (
-    TYPE_CHECKING,
     Annotated,
     Any,
     Literal,
@@ -17,23 +20,25 @@ from typing import (
     TypeVar,
     Union,
     get_args,
-    get_origin,
+    get_type_hints,
 )
 
-from pydantic import BaseModel, Discriminator, Field, GetCoreSchemaHandler, create_model
-from pydantic_core import CoreSchema, core_schema
+from pydantic import Discriminator, GetCoreSchemaHandler, GetJsonSchemaHandler, TypeAdapter, create_model
+from pydantic import Field as PydanticField
+from pydantic_core import CoreSchema, core_schema, from_json
 
-from ..ir import declared as ir
-from .promises import keep_promise
-
-if TYPE_CHECKING:
-    from ..compiled import CompiledAgent
-    from .partials import Partials
+from ..ir.classes import Class, Field, OneOf, Tag, held_by
+from ..ir.declared import Link, Tool
+from ..ir.returned import STATUSES, Returned
+from ..values.value_type import ValueType
+from .early_classes import prefer_early_class
 
 Item = TypeVar("Item")
 Model: TypeAlias = type[Any]
 
-_EXACT = {"polymorphic_serialization": False}
+_JSON_START = re.compile(r"[{\[]")
+_FRAMES_PER_LINK = 100
+_limit_lock = threading.Lock()
 
 
 class FrozenList(list[Item]):
@@ -55,186 +60,221 @@ class FrozenList(list[Item]):
         return core_schema.no_info_after_validator_function(cls, handler(source))
 
 
-class _Later:
-    def __init__(self, annotation: Callable[[], Any]) -> None:
-        self.annotation = annotation
-
-    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-        return handler.generate_schema(self.annotation())
-
-
 def tagged_union(members: Iterable[Model], tag: str) -> Any:
     return Annotated[Union[tuple(members)], Discriminator(tag)]  # noqa: UP007
 
 
-def _later_list(members: Callable[[], Iterable[Model]], tag: str, description: str) -> tuple[Any, Any]:
-    later = _Later(lambda: list[tagged_union(members(), tag)])  # type: ignore[misc]
-    return Annotated[Any, later, FrozenList], Field(description=description)
+@contextmanager
+def _room_for_a_link() -> Iterator[None]:
+    """pydantic recurses from each agent's schema into the next, so ten links would use up the stack."""
+    with _limit_lock:
+        sys.setrecursionlimit(sys.getrecursionlimit() + _FRAMES_PER_LINK)
+    try:
+        yield
+    finally:
+        with _limit_lock:
+            sys.setrecursionlimit(sys.getrecursionlimit() - _FRAMES_PER_LINK)
+
+
+class _LazyUnion:
+    """Makes the members' classes only when pydantic asks for the field's schema."""
+
+    def __init__(self, union: OneOf, model_of: Callable[[Class | Model], Model]) -> None:
+        self._union = union
+        self._model_of = model_of
+
+    @cached_property
+    def _tagged(self) -> Any:
+        tagged = tagged_union(map(self._model_of, self._union.members), self._union.tag)
+        return list[tagged] if self._union.is_list else tagged  # type: ignore[valid-type]
+
+    @property
+    def annotation(self) -> Any:
+        """FastAPI cannot read a union of one model while it is wrapped. The schema keeps the tag."""
+        return self._tagged if self._union.is_list else get_args(self._tagged)[0]
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        with _room_for_a_link():
+            return handler.generate_schema(self._tagged)
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> Any:
+        with _room_for_a_link():
+            return handler(schema)
+
+
+class Partials:
+    """The models of an answer that is still being written."""
+
+    def __init__(self, models: dict[str, Model], annotation: Any) -> None:
+        self.models = models
+        for model in models.values():
+            model.model_rebuild(_types_namespace=models)
+        self._adapter = TypeAdapter[Any](self.resolve(annotation))
+
+    def resolve(self, annotation: Any) -> Any:
+        """With these models in place of their names."""
+        holder = type("Holder", (), {"__annotations__": {"root": annotation}})
+        return get_type_hints(holder, {}, self.models, include_extras=True)["root"]
+
+    def parse(self, text: str) -> Any:
+        """The value so far, or `None` while there is nothing that fits."""
+        start = _JSON_START.search(text)
+        if start is None:
+            return None
+        try:
+            data = from_json(
+                text[start.start() :].rstrip("`"), allow_partial="trailing-strings", allow_inf_nan=False
+            )
+            return self._adapter.validate_python(data)
+        except Exception:  # the user's validators have never met half a value
+            return None
 
 
 class Models:
-    def __init__(self, agent: "CompiledAgent") -> None:
-        self._agent = agent
-        self._bases = agent.bases
-        self._ir = agent.ir
+    def __init__(self, returned: Returned, owner: object, models_of: Callable[[type], "Models"]) -> None:
+        """`owner` is what an outcome's class gives as its `__rejoinder_source__`."""
+        self._returned = returned
+        self._owner = owner
+        self._models_of = models_of
         self._made: dict[str, Model] = {}
 
-    def _make(
-        self, name: str, base: Model, doc: str | None, fields: dict[str, Any], source: Any = None
-    ) -> Model:
-        module = self._ir.cls.__module__
-        made: Model = create_model(
-            name, __base__=base, __module__=module, __doc__=doc or None, __cls_kwargs__=_EXACT, **fields
+    def find(self, name: str) -> Model | None:
+        """The agent's class of this name. It makes no other."""
+        described = None if name in self._made else self._returned.classes.get(name)
+        return self.of(described) if described else self._made.get(name)
+
+    def for_import(self, name: str) -> Any:
+        """The agent's class or union of this name, as users get it, or `None`."""
+        if union := self._returned.unions.get(name):
+            return self.outcome_union if union is self._returned.outcomes else self.event_union
+        described = self._returned.classes.get(name)
+        return described and self._spell_out([described])[0]
+
+    def of(self, described: Class | Model) -> Model:
+        """The live model of a class of this agent, or of one that it can reach."""
+        if not isinstance(described, Class):
+            return described
+        models = self._models_of(described.agent.cls)
+        if described.kind == "Partial":
+            assert models.partials
+            return models.partials.models[described.name]
+        return models._made.get(described.name) or models._make(described)
+
+    def _make(self, described: Class) -> Model:
+        fields: Any = {each.name: self._field(each) for each in described.fields if not each.stub_only}
+        if described.kind == "PartialOutput":
+            assert self.partials
+            fields = {name: (self.partials.resolve(hint), info) for name, (hint, info) in fields.items()}
+        made = create_model(
+            described.name,
+            __base__=self.of(described.base),
+            __module__=described.agent.cls.__module__,
+            __doc__=described.description or None,
+            __cls_kwargs__={"polymorphic_serialization": False, **described.config},
+            **fields,
         )
-        made = keep_promise(made)
-        if source:
-            made.__rejoinder_source__ = source
-        return self._made.setdefault(name, made)  # another thread may have made it first
+        if described.kind in STATUSES:
+            made.__rejoinder_source__ = self._owner
+        elif isinstance(described.source, Tool):
+            made.__rejoinder_source__ = described.source
+        # Another thread may have made it first.
+        return self._made.setdefault(described.name, prefer_early_class(made))
+
+    def _field(self, field: Field) -> tuple[Any, Any]:
+        options: dict[str, Any] = {"description": field.description} if field.description else {}
+        if field.excluded:
+            options |= {"exclude": True, "default": None, "repr": False}
+        return self._annotation(field.type), PydanticField(**options) if options else ...
+
+    def _annotation(self, described: Any) -> Any:
+        match described:
+            case Tag(values):
+                return Literal[values]
+            case OneOf(is_list=True):
+                return Annotated[Any, _LazyUnion(described, self.of), FrozenList]
+            case OneOf():
+                return Annotated[Any, _LazyUnion(described, self.of)]
+            case Class():
+                return self.of(described)
+            case ValueType():
+                return described.field_annotation
+        return described
+
+    def _spell_out(self, roots: Sequence[Class | Model]) -> tuple[Model, ...]:
+        """Their models, with real annotations all the way down, for tools that read `model_fields`."""
+        for described in held_by(roots):
+            for field in self.of(described).model_fields.values():
+                for lazy in field.metadata:
+                    if isinstance(lazy, _LazyUnion):
+                        field.annotation = lazy.annotation
+        return tuple(map(self.of, roots))
 
     @cached_property
     def response(self) -> Model:
-        answer = (self._ir.output.field_annotation, Field(description="The agent's answer."))
-        return self._outcome("Response", self._bases.response, "A completed run", final_output=answer)
+        return self.of(self._returned.outcome("Response"))
 
     @cached_property
     def paused(self) -> Model:
-        def members() -> list[Model]:
-            return [models.pending(tool) for models, tool in self._tools_in_tree() if tool.can_pause]
-
-        can_pause = any(tool.can_pause for _, tool in self._tools_in_tree())
-        pending = _later_list(members, "tool_ref", "Every waiting call, at any depth of links.")
-        fields = {"pending": pending} if can_pause else {}
-        return self._outcome("Paused", self._bases.paused, "A waiting run", **fields)
+        return self.of(self._returned.outcome("Paused"))
 
     @cached_property
     def failed(self) -> Model:
-        return self._outcome("Failed", self._bases.failed, "A failed run")
+        return self.of(self._returned.outcome("Failed"))
 
     @cached_property
     def cancelled(self) -> Model:
-        return self._outcome("Cancelled", self._bases.cancelled, "A cancelled run")
+        return self.of(self._returned.outcome("Cancelled"))
 
-    def _outcome(self, suffix: str, base: Model, summary: str, **own: Any) -> Model:
-        agent = self._ir
-        fields: dict[str, Any] = {"agent": (Literal[agent.name], ...)}
-        if agent.public_tools:
-            fields["tool_responses"] = _later_list(
-                lambda: map(self.record, agent.public_tools), "tool", "Calls that succeeded, in call order."
-            )
-        if agent.links:
-            fields["agent_responses"] = _later_list(
-                lambda: map(self.linked, agent.links), "link", "Linked runs that completed, in call order."
-            )
-            fields["unfinished_agents"] = _later_list(
-                lambda: map(self.unfinished, agent.links), "link", "Linked runs that did not complete."
-            )
-        return self._make(agent.name + suffix, base, f"{summary} of {agent.name}.", fields | own, self._agent)
+    # These run for every call, so they look before they describe.
 
-    def record(self, tool: ir.Tool) -> Model:
-        """A call that succeeded."""
-        return self._call(tool, "Call", self._bases.record, has_output=True)
+    def record(self, tool: Tool) -> Model:
+        return self._made.get(tool.class_prefix + "Call") or self.of(self._returned.call(tool, "Call"))
 
-    def request(self, tool: ir.Tool) -> Model:
-        """A call that is about to run."""
-        return self._call(tool, "Request", self._bases.request)
+    def request(self, tool: Tool) -> Model:
+        return self._made.get(tool.class_prefix + "Request") or self.of(self._returned.call(tool, "Request"))
 
-    def pending(self, tool: ir.Tool) -> Model:
-        return self._call(tool, "Pending", self._bases.pending)
+    def pending(self, tool: Tool) -> Model:
+        return self._made.get(tool.class_prefix + "Pending") or self.of(self._returned.call(tool, "Pending"))
 
-    def _call(self, tool: ir.Tool, suffix: str, base: Model, *, has_output: bool = False) -> Model:
-        if made := self._made.get(tool.stem + suffix):
-            return made
-        fields: dict[str, Any] = {"tool": (Literal[tool.name], ...), "tool_ref": (Literal[tool.ref], ...)}
-        for each in tool.parameters:
-            hidden: Any = {"exclude": True, "default": None, "repr": False} if each.excluded else {}
-            fields[each.field] = (
-                each.type.field_annotation,
-                Field(description=each.description or None, **hidden),
-            )
-        if has_output:
-            fields["output"] = tool.returns.field_annotation, Field(description="What the tool returned.")
-        return self._make(tool.stem + suffix, base, tool.description, fields, tool)
+    def linked(self, link: Link) -> Model:
+        return self._made.get(link.class_prefix + "Link") or self.of(self._returned.linked(link))
 
-    def linked(self, link: ir.Link) -> Model:
-        """The target's response, tagged with the link that it came through."""
-        if made := self._made.get(f"{link.stem}Link"):
-            return made
-        target = self._agent.target(link)
-        fields = {"link": (Literal[link.name], ...), "call_id": (str, ...)}
-        return self._make(f"{link.stem}Link", target.models.response, self._agent.describe(link), fields)
-
-    def unfinished(self, link: ir.Link) -> Model:
-        if made := self._made.get(f"{link.stem}Unfinished"):
-            return made
-        target = self._agent.target(link).models
-        later = _Later(lambda: tagged_union([target.paused, target.failed, target.cancelled], "status"))
-        fields = {"link": (Literal[link.name], ...), "outcome": (Annotated[Any, later], ...)}
-        return self._make(f"{link.stem}Unfinished", self._bases.unfinished, None, fields)
+    def unfinished(self, link: Link) -> Model:
+        return self._made.get(link.class_prefix + "Unfinished") or self.of(self._returned.unfinished(link))
 
     @cached_property
     def tool_call_start(self) -> Model:
-        return self._call_event("ToolCallStart", self._bases.tool_call_start, Models.request)
+        return self.of(self._returned.tool_call_start)
 
     @cached_property
     def tool_call_end(self) -> Model:
-        return self._call_event("ToolCallEnd", self._bases.tool_call_end, Models.record)
-
-    def _call_event(self, suffix: str, base: Model, member: Callable[["Models", ir.Tool], Model]) -> Model:
-        later = _Later(lambda: tagged_union((member(*pair) for pair in self._tools_in_tree()), "tool_ref"))
-        fields = {"call": (Annotated[Any, later], ...)}
-        return self._make(self._ir.name + suffix, base, base.__doc__, fields)
-
-    @cached_property
-    def partials(self) -> "Partials | None":
-        """`None` for an agent that answers in text."""
-        from .partials import Partials
-
-        agent = self._ir
-        is_text = agent.output.annotation is str
-        return None if is_text else Partials(agent.output, agent.name, agent.cls.__module__)
+        return self.of(self._returned.tool_call_end)
 
     @cached_property
     def partial_output(self) -> Model:
-        assert self.partials
-        base, fields = self._bases.partial_output, {"output": (self.partials.annotation, ...)}
-        return self._make(f"{self._ir.name}PartialOutput", base, base.__doc__, fields)
-
-    def _tools_in_tree(self) -> list[tuple["Models", ir.Tool]]:
-        return [(agent.models, tool) for agent in self._agent.tree for tool in agent.ir.public_tools]
+        return self.of(self._returned.partial_output)
 
     @cached_property
-    def outcomes(self) -> tuple[Model, Model, Model, Model]:
-        """Response, Paused, Failed and Cancelled, with every field's annotation spelled out."""
-        for agent in self._agent.tree:
-            models = agent.models
-            for model in (models.response, models.paused, models.failed, models.cancelled):
-                _spell_out(model)
-            for link in agent.ir.links:
-                _spell_out(models.linked(link))
-                _spell_out(models.unfinished(link))
-        return self.response, self.paused, self.failed, self.cancelled
+    def partials(self) -> Partials | None:
+        """`None` for an agent that answers in text."""
+        answer = self._returned.partial_answer
+        if answer is None:
+            return None
+        return Partials({each.name: self._make(each) for each in answer.classes}, answer.annotation)
+
+    @cached_property
+    def outcomes(self) -> tuple[Model, ...]:
+        """Response, Paused, Failed and Cancelled."""
+        return self._spell_out(self._returned.outcomes.members)
 
     @cached_property
     def events(self) -> tuple[Model, ...]:
-        """The events that a run of this agent can give, with every field's annotation spelled out."""
-        own = [self.tool_call_start, self.tool_call_end] if self._tools_in_tree() else []
-        for model in own:
-            _spell_out(model)
-        return (*self._bases.common_events, *own, *([self.partial_output] if self.partials else []))
+        return self._spell_out(self._returned.events.members)
 
     @cached_property
     def outcome_union(self) -> Any:
-        return tagged_union(self.outcomes, "status")
+        return tagged_union(self.outcomes, self._returned.outcomes.tag)
 
     @cached_property
     def event_union(self) -> Any:
-        return tagged_union(self.events, "kind")
-
-
-def _spell_out(model: type[BaseModel]) -> None:
-    for field in model.model_fields.values():
-        for later in field.metadata:
-            if isinstance(later, _Later):
-                # FastAPI cannot read a union of one model while it is wrapped. `later` keeps the tag.
-                spelled = later.annotation()
-                field.annotation = get_args(spelled)[0] if get_origin(spelled) is Annotated else spelled
+        return tagged_union(self.events, self._returned.events.tag)

@@ -12,9 +12,10 @@ from pydantic.fields import FieldInfo
 from ..diagnostics import DeclarationError, Location
 from ..ir import declared as ir
 from ..ir import names
+from ..ir.bases import Bases
 from ..values.value_type import ValueType
 from . import scopes
-from .declarations import MARKED_NAMES, TOOL_MARK, Bases, ToolOptions
+from .declarations import MARKED_NAMES, TOOL_MARK, ToolOptions
 from .problems import Problems
 from .signatures import Method, ToolReader, members_of, unwrap_member, without_none
 
@@ -49,7 +50,7 @@ class _AgentReader:
         self.owners = [owner for owner in reversed(cls.__mro__) if owner not in bases.agent.__mro__]
         self.type_arguments = scopes.type_arguments(cls)
         self.options = scopes.own_annotations(bases.agent).keys()
-        self.stems: set[str] = set()
+        self.class_prefixes: set[str] = set()
         self.unresolved_fields: set[str] = set()
         self._local_names: dict[tuple[type, scopes.Frames], dict[str, Any]] = {}
 
@@ -82,8 +83,8 @@ class _AgentReader:
             self._local_names[owner, frames] = scopes.local_names(owner, frames)
         return self._local_names[owner, frames]
 
-    def _stem(self, name: str) -> str:
-        return names.claim(self.name + names.pascal_case(name), self.stems)
+    def _class_prefix(self, name: str) -> str:
+        return names.claim(self.name + names.pascal_case(name), self.class_prefixes)
 
     def _tools(self) -> Iterator[ir.Tool]:
         methods: dict[str, Method] = {}
@@ -113,7 +114,7 @@ class _AgentReader:
             if hasattr(self.bases.agent, method.name):
                 fix = f'rename the method; `@tool(name="{method.name}")` keeps that name for the model'
                 self._report_shadowing("tool", method.name, reader.location, fix, r"\bdef\b")
-            if tool := reader.read(self.bases.context, self._stem(method.name)):
+            if tool := reader.read(self.bases.context, self._class_prefix(method.name)):
                 yield tool
 
     def _method(self, owner: type, name: str, member: Any, options: ToolOptions, doc: str | None) -> Method:
@@ -182,7 +183,12 @@ class _AgentReader:
         ]
         optional = default is None or type(None) in members_of(hint)
         return ir.Link(
-            name, self._stem(name), members[0], optional, (notes and notes[0].description) or "", location
+            name,
+            self._class_prefix(name),
+            members[0],
+            optional,
+            (notes and notes[0].description) or "",
+            location,
         )
 
     def _is_agent_class(self, value: Any) -> bool:

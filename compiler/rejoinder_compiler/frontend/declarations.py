@@ -1,10 +1,8 @@
-"""What the runtime hands the compiler: its base classes, and the mark that `@tool` leaves."""
+"""The marks that the runtime's decorators leave for the compiler."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
-
-from pydantic import BaseModel
 
 from .scopes import Frames
 
@@ -22,22 +20,3 @@ class ToolOptions:
     private: bool
     timeout: float | None
     frames: Frames
-
-
-@dataclass(frozen=True, slots=True)
-class Bases:
-    agent: type[Any]
-    context: type[Any]
-    response: type[BaseModel]
-    paused: type[BaseModel]
-    failed: type[BaseModel]
-    cancelled: type[BaseModel]
-    request: type[BaseModel]
-    record: type[BaseModel]
-    pending: type[BaseModel]
-    unfinished: type[BaseModel]
-    tool_call_start: type[BaseModel]
-    tool_call_end: type[BaseModel]
-    partial_output: type[BaseModel]
-    common_events: tuple[type[BaseModel], ...]
-    """Events that are the same for every agent."""

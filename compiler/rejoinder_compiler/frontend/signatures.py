@@ -71,7 +71,7 @@ class ToolReader:
         code = getattr(self.innermost, "__code__", None)
         self.location = Location(code.co_filename, code.co_firstlineno) if code else fallback
 
-    def read(self, context: type, stem: str) -> ir.Tool | None:
+    def read(self, context: type, class_prefix: str) -> ir.Tool | None:
         method, options = self.method, self.method.options
         signature = scopes.signature(method.function)
         declared = list(signature.parameters.values())
@@ -94,7 +94,7 @@ class ToolReader:
             method=method.name,
             name=name,
             ref=f"{self.agent}.{name}",
-            stem=stem,
+            class_prefix=class_prefix,
             description=options.description or description,
             parameters=parameters,
             context_parameters=injected,

@@ -39,7 +39,7 @@ class Tool:
     """What the model sees, and the record's `tool` tag."""
     ref: str
     """The `tool_ref` tag: `Billing.refund`."""
-    stem: str
+    class_prefix: str
     """What its class names start with: `BillingRefund`."""
     description: str
     parameters: tuple[Parameter, ...]
@@ -70,7 +70,7 @@ class Field:
 @dataclass(frozen=True, slots=True, eq=False)
 class Link:
     name: str
-    stem: str
+    class_prefix: str
     target: type[Any]
     optional: bool
     description: str

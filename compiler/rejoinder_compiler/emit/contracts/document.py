@@ -1,6 +1,5 @@
 """An agent's contract, as one JSON Schema. Every other format is made from it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from types import GenericAlias
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from ...compiled import CompiledAgent
+from ...ir.classes import Class, held_by
 from ...ir.declared import Tool
 from ..lowering.references import DEFS
 from .describer import Describer
@@ -60,8 +60,9 @@ class _Draft:
     def add_dumps(self, top: CompiledAgent) -> None:
         unions = {(agent.ir.name, "Outcome"): agent.models.outcome_union for agent in top.tree}
         unions[top.ir.name, "Event"] = top.models.event_union
-        # Linked agents come before their parents, or pydantic would recurse down the whole chain of links.
-        classes = list(_classes(top))[::-1]
+        # Linked agents come before their parents, so that pydantic need not recurse down a chain of links.
+        described = _dumped_classes(top)
+        classes = [*top.models.events, *map(top.models.of, described)][::-1]
         # One adapter, so that what several of them use is compiled once.
         together: Any = GenericAlias(tuple, (*classes, *unions.values()))
         adapter = TypeAdapter[Any](together)
@@ -71,9 +72,9 @@ class _Draft:
         keys = {cls: name_in(each["$ref"]) for cls, each in zip(classes, schemas, strict=False)}
         # Where two names collide, the agent nearer the top keeps its own.
         self._names |= {key: cls.__name__ for cls, key in reversed(keys.items())}
-        for agent in top.tree:
-            for link in agent.ir.links:
-                self._extend(keys[agent.models.linked(link)], keys[agent.target(link).models.response])
+        for each in described:
+            if isinstance(each.base, Class):
+                self._extend(keys[top.models.of(each)], keys[top.models.of(each.base)])
 
     def _extend(self, key: str, base: str) -> None:
         """Write a link as its target's response and two more fields, so that each agent is defined once."""
@@ -111,7 +112,7 @@ class _Draft:
             }
         schema = _described(tool.description) | offered | {"properties": properties}
         schema.pop("$defs", None)
-        return self._add(f"{tool.ref}:Arguments", f"{tool.stem}Arguments", schema)
+        return self._add(f"{tool.ref}:Arguments", f"{tool.class_prefix}Arguments", schema)
 
     def _add(self, key: str, name: str, schema: Schema) -> str:
         self._own[key], self._names[key] = schema, name
@@ -129,18 +130,13 @@ class _Draft:
         return dict(sorted(named.items())), names
 
 
-def _classes(top: CompiledAgent) -> Iterator[type]:
-    yield from top.models.events
-    yield from top.models.partials.models.values() if top.models.partials else ()
-    for agent in top.tree:
-        models = agent.models
-        yield from (models.response, models.paused, models.failed, models.cancelled)
-        for tool in agent.ir.public_tools:
-            yield from (models.record(tool), models.request(tool))
-            if tool.can_pause:
-                yield models.pending(tool)
-        for link in agent.ir.links:
-            yield from (models.linked(link), models.unfinished(link))
+def _dumped_classes(top: CompiledAgent) -> list[Class]:
+    """Of the agents nearest the top first."""
+    returned = top.returned
+    roots = [*returned.events.members, *(returned.partial_answer.classes if returned.partial_answer else ())]
+    roots += (outcome for each in returned.tree for outcome in each.outcomes.members)
+    places = {each.agent.cls: place for place, each in enumerate(returned.tree)}
+    return sorted(held_by(roots), key=lambda each: places[each.agent.cls])
 
 
 def _described(text: str) -> Schema:

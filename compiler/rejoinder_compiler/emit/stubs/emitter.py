@@ -1,28 +1,28 @@
 """The stub and the run-time module for the agents of one source file."""
 
 import ast
-import inspect
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, get_origin
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from itertools import takewhile
+from typing import Any, TypeVar, get_origin
 
 from rejoinder_templates import render
 
 from ...compiled import CompiledAgent, compiled
 from ...diagnostics import DeclarationError, Diagnostic, Location
 from ...importer.layout import statement
-from ...ir import declared as ir
-from .catalogue import STATUSES, catalogue
+from ...ir.classes import Class, Field, OneOf, Tag
+from ...ir.declared import Tool
+from ...ir.returned import STATUSES
+from ...values.value_type import ValueType
 from .classes import StubClass, argument
 from .imports import Imports
 from .naming import MARK
 from .printing import Printer, Unimportable, address, subscript, union
 
-_MEMBERS = """
-    Response Paused Failed Cancelled run run_sync resume resume_sync stream stream_resume restore
-    status agent tool_responses agent_responses unfinished_agents final_output pending calls output_or_raise
-    tool tool_ref output waiting_for resolve link call_id outcome call
-"""
+_METHODS = (
+    "run run_sync resume resume_sync stream stream_resume restore calls output_or_raise resolve outcome"
+)
 
 
 def emit(
@@ -33,20 +33,22 @@ def emit(
     Args:
         mixins: Each agent of the source file, and the name of the base class that binds it.
         package: The package that the files go into, or "".
-        stub_of: The generated module that declares a linked agent's types. One that has none is a guest,
-            and is declared here.
+        stub_of: The generated module that declares a linked agent's types. The types of one that has none
+            are declared here.
     """
     linked = {each: None for agent in mixins for each in agent.tree if each not in mixins}
     parents = [each for agent in mixins for each in _ancestors(agent) if each not in mixins]
     elsewhere = {agent: found for agent in (*linked, *parents) if (found := stub_of(agent))}
-    guests = [agent for agent in linked if agent not in elsewhere]
-    stub = _Stub(mixins, guests, elsewhere, package).render()
+    unbuilt = [agent for agent in linked if agent not in elsewhere]
+    stub = _Stub(mixins, unbuilt, elsewhere, package).render()
+    bases = _unusual_bases(mixins, elsewhere, package)
     code = render(
         "types_module.py.j2",
         mark=MARK,
         mixins=mixins.values(),
         agents=statement(_listed(agent.cls.__qualname__ for agent in mixins), 0, "_AGENTS = "),
-        guests=guests and statement(_listed(_addresses(guests)), 0, "_LINKED = "),
+        linked=unbuilt and statement(_listed(_addresses(unbuilt)), 0, "_LINKED = "),
+        bases=bases,
     )
     return code, stub
 
@@ -60,20 +62,44 @@ def _addresses(agents: Iterable[CompiledAgent]) -> list[str]:
     return [f"{cls.__module__}:{cls.__qualname__}" for cls in classes if "<" not in cls.__qualname__]
 
 
+def _unusual_bases(
+    agents: Collection[CompiledAgent], elsewhere: Mapping[CompiledAgent, str], package: str
+) -> dict[str, str]:
+    """The bases that a name does not tell. `live_type` needs them before the agent is defined."""
+    bases = {}
+    for each in (each for agent in agents for each in agent.returned.classes.values()):
+        if each.kind == "Partial":
+            bases[each.name] = "pydantic:BaseModel"
+        elif isinstance(each.base, Class):
+            target = compiled(each.base.agent.cls)
+            # One that links back cannot be compiled while this module is still being imported.
+            if target in agents or set(target.tree).isdisjoint(agents):
+                module = _relative(elsewhere[target], package) if target in elsewhere else ""
+                bases[each.name] = f"{module}:{each.base.name}"
+    return bases
+
+
+def _relative(module: str, package: str) -> str:
+    """A program may know its package by another name than the build did."""
+    here, there = package.split("."), module.split(".")
+    shared = len([*takewhile(lambda pair: pair[0] == pair[1], zip(here, there, strict=False))])
+    return "." * (len(here) - shared + 1) + ".".join(there[shared:]) if shared else module
+
+
 class _Stub:
     def __init__(
         self,
         mixins: Mapping[CompiledAgent, str],
-        guests: list[CompiledAgent],
+        unbuilt: list[CompiledAgent],
         elsewhere: Mapping[CompiledAgent, str],
         package: str,
     ) -> None:
         self.mixins = mixins
-        self.agents = [*guests, *mixins]
+        self.agents = [*unbuilt, *mixins]
         self.elsewhere = elsewhere
         self.problems: dict[Diagnostic, None] = {}
         # jedi cannot match a literal to its overload. With `overload` renamed, it takes the last one.
-        self.imports = Imports(package, [*_MEMBERS.split(), "overload", *self._declared_names()])
+        self.imports = Imports(package, [*_METHODS.split(), *STATUSES, "overload", *self._declared_names()])
         self.partial_names: dict[Any, str] = {
             model: name for agent in self.agents for name, model in _partial_models(agent).items()
         }
@@ -81,7 +107,8 @@ class _Stub:
     def _declared_names(self) -> Iterator[str]:
         owners: dict[str, CompiledAgent] = {}
         for agent in self.agents:
-            for name in (*catalogue(agent), *([self.mixins[agent]] if agent in self.mixins else [])):
+            classes, unions = agent.returned.classes, agent.returned.unions
+            for name in (*classes, *unions, *([self.mixins[agent]] if agent in self.mixins else [])):
                 if (owner := owners.setdefault(name, agent)) is not agent:
                     message = f"`{owner.ir.name}` and `{agent.ir.name}` both need a type called `{name}`"
                     fix = "rename one of the agents, or the tool or link that the name comes from"
@@ -89,8 +116,7 @@ class _Stub:
                     break
                 yield name
             yield from (f"_{agent.ir.name}Run", f"_{agent.ir.name}Stream")
-            yield from (parameter.field for tool in agent.ir.tools for parameter in tool.parameters)
-            yield from (name for model in _partial_models(agent).values() for name in model.model_fields)
+            yield from (field.name for each in classes.values() for field in each.fields)
 
     def render(self) -> str:
         classes = [each for agent in self.agents for each in self._classes(agent)]
@@ -135,6 +161,11 @@ class _Stub:
         """One of an agent's generated classes."""
         return self._named(self.elsewhere[agent], name) if agent in self.elsewhere else ast.Name(name)
 
+    def _reference(self, described: Class | type) -> ast.expr:
+        if isinstance(described, Class):
+            return self._of(compiled(described.agent.cls), described.name)
+        return self._base(described)
+
     def _literal(self, *values: str) -> ast.expr:
         return subscript(self.imports.name("typing", "Literal"), *map(ast.Constant, values))
 
@@ -143,86 +174,81 @@ class _Stub:
             return self._named("rejoinder.generated", "NoItems")
         return subscript(self.imports.name("collections.abc", "Sequence"), union(members))
 
-    def _in_tree(self, agent: CompiledAgent, suffix: str) -> list[ast.expr]:
-        return [
-            self._of(owner, tool.stem + suffix)
-            for owner in agent.tree
-            for tool in owner.ir.public_tools
-            if tool.can_pause or suffix != "Pending"
-        ]
+    def _field_type(self, owner: Class, field: Field) -> ast.expr:
+        agent, hint = compiled(owner.agent.cls), field.type
+        match hint:
+            case Tag(values):
+                return self._literal(*values)
+            case OneOf(members, is_list=is_list):
+                references = [*map(self._reference, members)]
+                return self._list(references) if is_list else union(references)
+            case Class():
+                return self._reference(hint)
+            case ValueType():
+                hint = hint.annotation
+            case _ if agent.models.partials:
+                hint = agent.models.partials.resolve(hint)
+        if not isinstance(tool := owner.source, Tool):
+            return self._type(agent, hint, f"the output of `{agent.ir.name}`", agent.ir.location)
+        parameters = {each.field: f"parameter `{each.name}`" for each in tool.parameters}
+        what = f"{parameters.get(field.name, 'the result')} of `{agent.ir.name}.{tool.method}`"
+        return self._type(agent, hint, what, tool.location)
+
+    def _add_fields(self, stub: StubClass, owner: Class, fields: Iterable[Field]) -> StubClass:
+        for field in fields:
+            if field.name.isidentifier():  # a TypedDict's key need not be
+                stub.add(field.name, self._field_type(owner, field), field.description)
+        return stub
 
     def _classes(self, agent: CompiledAgent) -> Iterator[StubClass]:
-        for tool in agent.ir.tools:
-            yield from self._calls(agent, tool)
-        yield from self._outcomes(agent)
-        for link in agent.ir.links:
-            yield from self._links(agent, link)
-        yield from self._events(agent)
+        for each in agent.returned.classes.values():
+            if each.kind == "Response":
+                yield self._run(agent, each)
+            if each.kind not in STATUSES:
+                yield self._class(each)
+            elif agent not in self.mixins:
+                yield self._outcome(agent, each.kind, each.name)
 
-    def _calls(self, agent: CompiledAgent, tool: ir.Tool) -> Iterator[StubClass]:
-        label, bases = f"`{agent.ir.name}.{tool.method}`", agent.bases
-        shared = StubClass("", [])
-        shared.add("tool", self._literal(tool.name))
-        shared.add("tool_ref", self._literal(tool.ref))
-        for each in tool.parameters:
-            what = f"parameter `{each.name}` of {label}"
-            shared.add(
-                each.field, self._type(agent, each.type.annotation, what, tool.location), each.description
+    def _class(self, described: Class) -> StubClass:
+        if isinstance(described.base, Class):
+            base = self._reference(described.base)
+        else:
+            inherited = described.base.model_fields.items()
+            generic = [name for name, info in inherited if isinstance(info.annotation, TypeVar)]
+            arguments = (
+                self._field_type(described, each) for each in described.fields if each.name in generic
             )
+            base = self._base(described.base, *arguments)
+        description = "An answer so far." if described.kind == "Partial" else described.description
+        stub = self._add_fields(StubClass(described.name, [base], description), described, described.fields)
+        if described.kind == "Pending" and isinstance(tool := described.source, Tool):
+            value, doc = self._named("typing", "Never"), "Only an external tool takes a result."
+            if tool.external:
+                value, doc = (
+                    self._field_type(described, Field("output", tool.returns)),
+                    "Supply the tool's result.",
+                )
+            stub.define(
+                "def resolve", ["self", argument("value", value)], self._named("rejoinder", "Decision"), doc
+            )
+        return stub
 
-        def call(suffix: str, base: ast.expr) -> StubClass:
-            return StubClass(tool.stem + suffix, [base], tool.description, [*shared.members])
-
-        result = self._type(agent, tool.returns.annotation, f"the result of {label}", tool.location)
-        record = call("Call", self._base(bases.record, result))
-        record.add("output", result, "What the tool returned.")
-        yield record
-        if not tool.private:
-            yield call("Request", self._base(bases.request))
-        if tool.can_pause:
-            pending = call("Pending", self._base(bases.pending))
-            waits = ["approval"] * bool(tool.needs_approval) + ["result"] * tool.external
-            pending.add("waiting_for", self._literal(*waits))
-            value = result if tool.external else self._named("typing", "Never")
-            doc = "Supply the tool's result." if tool.external else "Only an external tool takes a result."
-            decision = self._named("rejoinder", "Decision")
-            pending.define("def resolve", ["self", argument("value", value)], decision, doc)
-            yield pending
-
-    def _outcomes(self, agent: CompiledAgent) -> Iterator[StubClass]:
-        name, output, links = agent.ir.name, self._output(agent), agent.ir.links
-        run = StubClass(
-            f"_{name}Run",
-            [subscript(self.imports.name("rejoinder", "AgentOutcome"), self._base_output(agent))],
-        )
-        run.add("agent", self._literal(name))
-        records = self._list([ast.Name(f"{tool.stem}Call") for tool in agent.ir.public_tools])
-        run.add("tool_responses", records, "Calls that succeeded, in call order.")
-        linked = self._list([ast.Name(f"{link.stem}Link") for link in links])
-        run.add("agent_responses", linked, "Linked runs that completed, in call order.")
-        unfinished = self._list([ast.Name(f"{link.stem}Unfinished") for link in links])
-        run.add("unfinished_agents", unfinished, "Linked runs that did not complete.")
-        run.define("def output_or_raise", ["self"], output)
+    def _run(self, agent: CompiledAgent, response: Class) -> StubClass:
+        """A base that has what the four outcomes share."""
+        base = subscript(self.imports.name("rejoinder", "AgentOutcome"), self._base_output(agent))
+        run = self._add_fields(StubClass(f"_{agent.ir.name}Run", [base]), response, agent.returned.run_fields)
+        run.define("def output_or_raise", ["self"], self._output(agent))
         self._define_calls(agent, run)
-        yield run
-        if agent not in self.mixins:
-            yield from (self._outcome(agent, suffix, name + suffix) for suffix in STATUSES)
+        return run
 
-    def _outcome(self, agent: CompiledAgent, suffix: str, name: str) -> StubClass:
-        status, output = STATUSES[suffix], self._output(agent)
-        base = getattr(agent.bases, suffix.lower())
-        bases = self._inherited(agent, "{}" + suffix) or [self._base(base, self._base_output(agent))]
-        outcome = StubClass(
-            name, [ast.Name(f"_{agent.ir.name}Run"), *bases], f"A {status} run of {agent.ir.name}."
-        )
-        outcome.depth = int(agent in self.mixins)
-        outcome.add("status", self._literal(status))
-        if status == "completed":
-            outcome.add("final_output", output, "The agent's answer.")
-        elif status == "paused":
-            pending = self._list(self._in_tree(agent, "Pending"))
-            outcome.add("pending", pending, "Every waiting call, at any depth of links.")
-        return outcome
+    def _outcome(self, agent: CompiledAgent, kind: str, name: str) -> StubClass:
+        described = agent.returned.outcome(kind)
+        base = agent.bases.of_agent[kind]
+        bases = self._inherited(agent, "{}" + kind) or [self._base(base, self._base_output(agent))]
+        bases = [ast.Name(f"_{agent.ir.name}Run"), *bases]
+        outcome = StubClass(name, bases, described.description, depth=int(agent in self.mixins))
+        own = (each for each in described.fields if each not in agent.returned.run_fields)
+        return self._add_fields(outcome, described, own)
 
     def _define_calls(self, agent: CompiledAgent, run: StubClass) -> None:
         """There is no overload for any `str`, so that a misspelt name is an error."""
@@ -231,7 +257,7 @@ class _Stub:
         for returned in (subscript(self.imports.name("collections.abc", "Awaitable"), result), result):
             method = subscript(self.imports.name("collections.abc", "Callable"), ast.Name("..."), returned)
             overloads.append((method, self._base(agent.bases.record, result)))
-        records = {tool.name: ast.Name(f"{tool.stem}Call") for tool in agent.ir.tools}
+        records = {tool.name: ast.Name(agent.returned.call(tool, "Call").name) for tool in agent.ir.tools}
         overloads += ((self._literal(name), record) for name, record in records.items())
         if len(records) > 1:  # all that jedi sees
             overloads.append((self._literal(*records), union(records.values())))
@@ -239,58 +265,14 @@ class _Stub:
             run.members.append(f"    @{self.imports.name('typing', 'overload')}")
             run.define("def calls", ["self", argument("tool", tool)], self._list([record]))
 
-    def _links(self, agent: CompiledAgent, link: ir.Link) -> Iterator[StubClass]:
-        target = agent.target(link)
-        response, *others = (self._of(target, target.ir.name + suffix) for suffix in STATUSES)
-        linked = StubClass(f"{link.stem}Link", [response], agent.describe(link))
-        linked.add("link", self._literal(link.name))
-        linked.add("call_id", self._named("builtins", "str"))
-        yield linked
-        unfinished = StubClass(f"{link.stem}Unfinished", [self._base(agent.bases.unfinished)])
-        unfinished.add("link", self._literal(link.name))
-        unfinished.add("outcome", union(others))
-        yield unfinished
-
-    def _events(self, agent: CompiledAgent) -> Iterator[StubClass]:
-        name, bases = agent.ir.name, agent.bases
-        for base, suffix in ((bases.tool_call_start, "Request"), (bases.tool_call_end, "Call")):
-            if calls := self._in_tree(agent, suffix):
-                yield self._event(name, base, "call", union(calls))
-        if not (partials := agent.models.partials):
-            return
-        what, location = f"the output of `{name}`", agent.ir.location
-        for model_name, model in partials.models.items():
-            partial = StubClass(model_name, [self._named("pydantic", "BaseModel")], "An answer so far.")
-            for key, info in model.model_fields.items():
-                if key.isidentifier():  # a TypedDict's key need not be
-                    partial.add(key, self._type(agent, info.annotation, what, location), info.description)
-            yield partial
-        output = self._type(agent, partials.annotation, what, location)
-        yield self._event(name, bases.partial_output, "output", output)
-
-    def _event(self, agent: str, base: type, key: str, payload: ast.expr) -> StubClass:
-        event = StubClass(agent + base.__name__, [self._base(base, payload)], inspect.getdoc(base) or "")
-        event.add(key, payload)
-        return event
-
-    def _unions(self, agent: CompiledAgent) -> tuple[ast.expr, ast.expr]:
-        """Its outcomes and its events."""
-        name, bases = agent.ir.name, agent.bases
-        own = (
-            name + each.__name__
-            for each in (bases.tool_call_start, bases.tool_call_end, bases.partial_output)
-        )
-        events = [*map(self._base, bases.common_events), *(ast.Name(n) for n in own if n in catalogue(agent))]
-        return union(ast.Name(name + suffix) for suffix in STATUSES), union(events)
-
     def _aliases(self, agent: CompiledAgent) -> Iterator[str]:
-        aliases = {
-            each: ast.Name(f"{self.mixins[agent]}.{each}") for each in STATUSES if agent in self.mixins
-        }
-        for suffix, value in (*aliases.items(), *zip(("Outcome", "Event"), self._unions(agent), strict=True)):
-            yield statement(
-                value, 0, f"{agent.ir.name}{suffix}: {self.imports.name('typing', 'TypeAlias')} = "
-            )
+        aliases: dict[str, ast.expr] = {}
+        if mixin := self.mixins.get(agent):
+            aliases = {agent.ir.name + kind: ast.Name(f"{mixin}.{kind}") for kind in STATUSES}
+        for name, described in agent.returned.unions.items():
+            aliases[name] = union(map(self._reference, described.members))
+        for name, value in aliases.items():
+            yield statement(value, 0, f"{name}: {self.imports.name('typing', 'TypeAlias')} = ")
 
     def _mixin(self, agent: CompiledAgent, mixin: str) -> Iterator[StubClass]:
         name, location = agent.ir.name, agent.ir.location

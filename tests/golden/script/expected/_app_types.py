@@ -7,10 +7,13 @@
 from rejoinder.generated import live_type
 
 _AGENTS = ["Clerk"]
+_BASES = {
+    "ClerkPartialStock": "pydantic:BaseModel",
+}
 
 
 class ClerkTypes: ...
 
 
 def __getattr__(name: str) -> object:
-    return live_type(globals(), name, _AGENTS)
+    return live_type(globals(), name, _AGENTS, bases=_BASES)

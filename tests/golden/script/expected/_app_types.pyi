@@ -69,6 +69,11 @@ class _ClerkRun(AgentOutcome[Stock]):
     @overload_
     def calls(self, tool: Literal["count"]) -> Sequence[ClerkCountCall]: ...
 
+class ClerkPartialStock(BaseModel):
+    """An answer so far."""
+
+    left: int | None
+
 class ClerkToolCallStart(ToolCallStart[ClerkCountRequest]):
     """A tool is about to run."""
 
@@ -78,11 +83,6 @@ class ClerkToolCallEnd(ToolCallEnd[ClerkCountCall]):
     """A tool call succeeded."""
 
     call: ClerkCountCall
-
-class ClerkPartialStock(BaseModel):
-    """An answer so far."""
-
-    left: int | None
 
 class ClerkPartialOutput(PartialOutput[ClerkPartialStock]):
     """The top agent's structured answer so far."""
@@ -107,7 +107,7 @@ class ClerkTypes(BaseAgent[Stock, str]):
         """The agent's answer."""
 
     class Paused(_ClerkRun, AgentPaused[Stock]):
-        """A paused run of Clerk."""
+        """A waiting run of Clerk."""
 
         status: Literal["paused"]
         pending: NoItems

@@ -8,10 +8,13 @@ from rejoinder.generated import live_type
 
 _AGENTS = ["Historian"]
 _LINKED = ["toolkit.base:Translator"]
+_BASES = {
+    "HistorianTranslatorLink": ":TranslatorResponse",
+}
 
 
 class HistorianTypes: ...
 
 
 def __getattr__(name: str) -> object:
-    return live_type(globals(), name, _AGENTS, _LINKED)
+    return live_type(globals(), name, _AGENTS, _LINKED, bases=_BASES)

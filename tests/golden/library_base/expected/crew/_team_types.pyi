@@ -78,7 +78,7 @@ class TranslatorResponse(_TranslatorRun, AgentResponse[str]):
     """The agent's answer."""
 
 class TranslatorPaused(_TranslatorRun, AgentPaused[str]):
-    """A paused run of Translator."""
+    """A waiting run of Translator."""
 
     status: Literal["paused"]
     pending: NoItems
@@ -178,7 +178,7 @@ class HistorianTypes(Researcher):
         """The agent's answer."""
 
     class Paused(_HistorianRun, AgentPaused[int]):
-        """A paused run of Historian."""
+        """A waiting run of Historian."""
 
         status: Literal["paused"]
         pending: NoItems

@@ -94,7 +94,7 @@ class GreeterTypes(BaseAgent[str, str]):
         """The agent's answer."""
 
     class Paused(_GreeterRun, AgentPaused[str]):
-        """A paused run of Greeter."""
+        """A waiting run of Greeter."""
 
         status: Literal["paused"]
         pending: NoItems

@@ -7,10 +7,14 @@
 from rejoinder.generated import live_type
 
 _AGENTS = ["Odd"]
+_BASES = {
+    "OddPartialOutput2": "pydantic:BaseModel",
+    "OddPartialOddResponse": "pydantic:BaseModel",
+}
 
 
 class OddTypes2: ...
 
 
 def __getattr__(name: str) -> object:
-    return live_type(globals(), name, _AGENTS)
+    return live_type(globals(), name, _AGENTS, bases=_BASES)

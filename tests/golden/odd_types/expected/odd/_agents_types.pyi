@@ -152,6 +152,16 @@ class _OddRun(AgentOutcome[OddResponse_]):
         tool: Literal_["shadow", "named", "pick", "both"],
     ) -> Sequence[OddShadowCall | OddNamedCall | OddPickCall | OddBothCall]: ...
 
+class OddPartialOutput2(BaseModel):
+    """An answer so far."""
+
+    date: date_ | None
+
+class OddPartialOddResponse(BaseModel):
+    """An answer so far."""
+
+    inner: OddPartialOutput2 | None
+
 class OddToolCallStart(
     ToolCallStart[OddShadowRequest | OddNamedRequest | OddPickRequest | OddBothRequest],
 ):
@@ -165,16 +175,6 @@ class OddToolCallEnd(
     """A tool call succeeded."""
 
     call: OddShadowCall | OddNamedCall | OddPickCall | OddBothCall
-
-class OddPartialOutput2(BaseModel):
-    """An answer so far."""
-
-    date: date_ | None
-
-class OddPartialOddResponse(BaseModel):
-    """An answer so far."""
-
-    inner: OddPartialOutput2 | None
 
 class OddPartialOutput(PartialOutput[OddPartialOddResponse]):
     """The top agent's structured answer so far."""
@@ -199,7 +199,7 @@ class OddTypes2(BaseAgent[OddResponse_, str_]):
         """The agent's answer."""
 
     class Paused(_OddRun, AgentPaused[OddResponse_]):
-        """A paused run of Odd."""
+        """A waiting run of Odd."""
 
         status: Literal_["paused"]
         pending: NoItems

@@ -7,10 +7,13 @@
 from rejoinder.generated import live_type
 
 _AGENTS = ["Cashier"]
+_BASES = {
+    "CashierGreeterLink": ".._front_types:GreeterResponse",
+}
 
 
 class CashierTypes: ...
 
 
 def __getattr__(name: str) -> object:
-    return live_type(globals(), name, _AGENTS)
+    return live_type(globals(), name, _AGENTS, bases=_BASES)

@@ -111,7 +111,7 @@ class CashierTypes(BaseAgent[str, str]):
         """The agent's answer."""
 
     class Paused(_CashierRun, AgentPaused[str]):
-        """A paused run of Cashier."""
+        """A waiting run of Cashier."""
 
         status: Literal["paused"]
         pending: NoItems

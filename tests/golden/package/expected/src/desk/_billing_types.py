@@ -7,6 +7,10 @@
 from rejoinder.generated import live_type
 
 _AGENTS = ["Ledger", "Billing"]
+_BASES = {
+    "BillingLedgerLink": ":LedgerResponse",
+    "BillingPartialVerdict": "pydantic:BaseModel",
+}
 
 
 class LedgerTypes: ...
@@ -16,4 +20,4 @@ class BillingTypes: ...
 
 
 def __getattr__(name: str) -> object:
-    return live_type(globals(), name, _AGENTS)
+    return live_type(globals(), name, _AGENTS, bases=_BASES)

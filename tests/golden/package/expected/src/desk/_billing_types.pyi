@@ -175,6 +175,12 @@ class BillingLedgerUnfinished(UnfinishedAgent):
     link: Literal["ledger"]
     outcome: LedgerPaused | LedgerFailed | LedgerCancelled
 
+class BillingPartialVerdict(BaseModel):
+    """An answer so far."""
+
+    refunded: bool | None
+    reasons: list[str] | None
+
 class BillingToolCallStart(
     ToolCallStart[BillingRefundRequest | LedgerBalanceRequest | LedgerSignRequest],
 ):
@@ -188,12 +194,6 @@ class BillingToolCallEnd(
     """A tool call succeeded."""
 
     call: BillingRefundCall | LedgerBalanceCall | LedgerSignCall
-
-class BillingPartialVerdict(BaseModel):
-    """An answer so far."""
-
-    refunded: bool | None
-    reasons: list[str] | None
 
 class BillingPartialOutput(PartialOutput[BillingPartialVerdict]):
     """The top agent's structured answer so far."""
@@ -218,7 +218,7 @@ class LedgerTypes(BaseAgent[str, str]):
         """The agent's answer."""
 
     class Paused(_LedgerRun, AgentPaused[str]):
-        """A paused run of Ledger."""
+        """A waiting run of Ledger."""
 
         status: Literal["paused"]
         pending: Sequence[LedgerSignPending]
@@ -291,7 +291,7 @@ class BillingTypes(BaseAgent[Verdict, Claim]):
         """The agent's answer."""
 
     class Paused(_BillingRun, AgentPaused[Verdict]):
-        """A paused run of Billing."""
+        """A waiting run of Billing."""
 
         status: Literal["paused"]
         pending: Sequence[BillingRefundPending | LedgerSignPending]

@@ -7,6 +7,13 @@
 from rejoinder.generated import live_type
 
 _AGENTS = ["Quiet", "Support", "Searching", "Senior", "Judge", "Free"]
+_BASES = {
+    "SupportBillingLink": "._billing_types:BillingResponse",
+    "SupportColleagueLink": ":SupportResponse",
+    "SeniorBillingLink": "._billing_types:BillingResponse",
+    "SeniorColleagueLink": ":SupportResponse",
+    "JudgePartialVerdict": "pydantic:BaseModel",
+}
 
 
 class QuietTypes: ...
@@ -28,4 +35,4 @@ class FreeTypes: ...
 
 
 def __getattr__(name: str) -> object:
-    return live_type(globals(), name, _AGENTS)
+    return live_type(globals(), name, _AGENTS, bases=_BASES)

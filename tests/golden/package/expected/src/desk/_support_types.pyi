@@ -439,6 +439,12 @@ class _JudgeRun(AgentOutcome[Verdict]):
     @overload_
     def calls(self, tool: Literal["draft"]) -> Sequence[JudgeDraftCall]: ...
 
+class JudgePartialVerdict(BaseModel):
+    """An answer so far."""
+
+    refunded: bool | None
+    reasons: list[str] | None
+
 class JudgeToolCallStart(ToolCallStart[JudgeDraftRequest]):
     """A tool is about to run."""
 
@@ -448,12 +454,6 @@ class JudgeToolCallEnd(ToolCallEnd[JudgeDraftCall]):
     """A tool call succeeded."""
 
     call: JudgeDraftCall
-
-class JudgePartialVerdict(BaseModel):
-    """An answer so far."""
-
-    refunded: bool | None
-    reasons: list[str] | None
 
 class JudgePartialOutput(PartialOutput[JudgePartialVerdict]):
     """The top agent's structured answer so far."""
@@ -500,7 +500,7 @@ class QuietTypes(BaseAgent[str, str]):
         """The agent's answer."""
 
     class Paused(_QuietRun, AgentPaused[str]):
-        """A paused run of Quiet."""
+        """A waiting run of Quiet."""
 
         status: Literal["paused"]
         pending: NoItems
@@ -573,7 +573,7 @@ class SupportTypes(Quiet):
         """The agent's answer."""
 
     class Paused(_SupportRun, QuietPaused):
-        """A paused run of Support."""
+        """A waiting run of Support."""
 
         status: Literal["paused"]
         pending: Sequence[BillingRefundPending | LedgerSignPending]
@@ -646,7 +646,7 @@ class SearchingTypes(BaseAgent[str, str]):
         """The agent's answer."""
 
     class Paused(_SearchingRun, AgentPaused[str]):
-        """A paused run of Searching."""
+        """A waiting run of Searching."""
 
         status: Literal["paused"]
         pending: NoItems
@@ -719,7 +719,7 @@ class SeniorTypes(Support, Searching):
         """The agent's answer."""
 
     class Paused(_SeniorRun, SupportPaused, QuietPaused, SearchingPaused):
-        """A paused run of Senior."""
+        """A waiting run of Senior."""
 
         status: Literal["paused"]
         pending: Sequence[BillingRefundPending | LedgerSignPending]
@@ -792,7 +792,7 @@ class JudgeTypes(Asking[Verdict]):
         """The agent's answer."""
 
     class Paused(_JudgeRun, AgentPaused[Verdict]):
-        """A paused run of Judge."""
+        """A waiting run of Judge."""
 
         status: Literal["paused"]
         pending: NoItems
@@ -865,7 +865,7 @@ class FreeTypes(BaseAgent[str, str]):
         """The agent's answer."""
 
     class Paused(_FreeRun, AgentPaused[Any]):
-        """A paused run of Free."""
+        """A waiting run of Free."""
 
         status: Literal["paused"]
         pending: NoItems

@@ -3,20 +3,19 @@
 import dataclasses
 import functools
 import operator
-import re
 from collections import abc
 from typing import Annotated, Any, ForwardRef, Optional, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, OnErrorOmit, RootModel, TypeAdapter, create_model
+from pydantic import BaseModel, ConfigDict, OnErrorOmit, RootModel
+from pydantic import Field as PydanticField
 from pydantic.fields import FieldInfo
-from pydantic_core import from_json
 from typing_extensions import is_typeddict
 from typing_inspection.introspection import is_union_origin
 from typing_inspection.typing_objects import is_typealiastype
 
-from ..ir.names import claim, pascal_case, record_fields
-from ..values.value_type import ValueType
-from .promises import keep_promise
+from .classes import Class, Field
+from .declared import Agent
+from .names import claim, pascal_case, record_fields
 
 _CONFIG = ConfigDict(
     frozen=True,
@@ -27,37 +26,20 @@ _CONFIG = ConfigDict(
     arbitrary_types_allowed=True,
     defer_build=True,
 )
-_JSON_START = re.compile(r"[{\[]")
 _LISTS = (list, set, frozenset, abc.Sequence, abc.Iterable, abc.Set)
 
 
-class Partials:
-    def __init__(self, output: ValueType, prefix: str, module: str) -> None:
-        self.prefix = prefix
-        self.module = module
-        self.models: dict[str, type[BaseModel]] = {}
+class PartialAnswer:
+    def __init__(self, agent: Agent, taken: set[str]) -> None:
+        """`taken` are the names of the agent's other classes."""
+        self.classes: list[Class] = []
+        self._agent = agent
+        self._taken = taken
         self._names: dict[Any, str] = {}
-        self._local_names = output.local_names
+        self._local_names = agent.output.local_names
         self._aliases: list[Any] = []
-        annotation = self._partial(output.annotation)
-        for model in self.models.values():
-            model.model_rebuild(_types_namespace=self.models)
-        holder = type("Holder", (), {"__annotations__": {"root": annotation}})
-        self.annotation = get_type_hints(holder, {}, self.models, include_extras=True)["root"]
-        self._adapter = TypeAdapter[Any](self.annotation)
-
-    def parse(self, text: str) -> Any:
-        """The value so far, or `None` while there is nothing that fits."""
-        start = _JSON_START.search(text)
-        if start is None:
-            return None
-        try:
-            data = from_json(
-                text[start.start() :].rstrip("`"), allow_partial="trailing-strings", allow_inf_nan=False
-            )
-            return self._adapter.validate_python(data)
-        except Exception:  # the user's validators have never met half a value
-            return None
+        self.annotation = self._partial(agent.output.annotation)
+        """It refers to `classes` by their names, as their fields do."""
 
     def _partial(self, hint: Any) -> Any:
         origin, arguments = get_origin(hint), get_args(hint)
@@ -79,26 +61,26 @@ class Partials:
         if isinstance(hint, type) and issubclass(hint, RootModel):
             return self._partial(hint.model_fields["root"].annotation)
         if isinstance(hint, type) and (fields := _fields_of(hint, self._local_names)) is not None:
-            return ForwardRef(self._names.get(hint) or self._model(hint, fields))
+            return ForwardRef(self._names.get(hint) or self._class(hint, fields))
         return Any if isinstance(hint, str | ForwardRef) else hint
 
-    def _model(self, source: type, fields: dict[str, FieldInfo]) -> str:
-        taken = {f"{self.prefix}PartialOutput", *self._names.values()}
-        name = claim(f"{self.prefix}Partial{pascal_case(source.__name__)}", taken)
+    def _class(self, source: type, fields: dict[str, FieldInfo]) -> str:
+        name = claim(f"{self._agent.name}Partial{pascal_case(source.__name__)}", self._taken)
         self._names[source] = name
         safe = record_fields(name for name in fields if name.startswith("_") or hasattr(BaseModel, name))
-        optional: Any = {
-            safe.get(field, field): (
-                Annotated[Optional[self._partial(info.rebuild_annotation())], _NoneOnError],  # noqa: UP045
-                Field(None, validation_alias=info.validation_alias or field, description=info.description),
-            )
-            for field, info in fields.items()
+        optional = [
+            Field(safe.get(key, key), self._optional(key, info), info.description or "")
+            for key, info in fields.items()
             if not (info.exclude or info.exclude_if)
-        }
-        self.models[name] = keep_promise(
-            create_model(name, __config__=_CONFIG, __module__=self.module, **optional)
+        ]
+        self.classes.append(
+            Class(name, "Partial", self._agent, BaseModel, "", lambda: optional, None, _CONFIG)
         )
         return name
+
+    def _optional(self, key: str, info: FieldInfo) -> Any:
+        options = PydanticField(None, validation_alias=info.validation_alias or key)
+        return Annotated[Optional[self._partial(info.rebuild_annotation())], _NoneOnError, options]  # noqa: UP045
 
 
 class _NoneOnError:
