@@ -1,5 +1,6 @@
-"""The `node_tools` fixture: tsc, openapi-typescript and node, with only Python installed."""
+"""The `node_tools` fixture: tsc, openapi-typescript, ajv and node, with only Python installed."""
 
+import json
 import shutil
 import subprocess
 import tempfile
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 # openapi-typescript drives the compiler's JavaScript API, and asks for version 5 of it.
-PACKAGES = ("typescript@5.9.3", "openapi-typescript@7.13.0")
+PACKAGES = ("typescript@5.9.3", "openapi-typescript@7.13.0", "ajv@8.17.1")
 SCRIPTS = {"tsc": "typescript/bin/tsc", "openapi-typescript": "openapi-typescript/bin/cli.js"}
 CAPTURED = {"return_completed_process": True, "capture_output": True, "encoding": "utf-8"}
 
@@ -24,6 +25,13 @@ class NodeTools:
 
         script = [] if tool == "node" else [self.folder / "node_modules" / SCRIPTS[tool]]
         return node([*map(str, [*script, *args])], cwd=cwd, timeout=timeout, **CAPTURED)
+
+    def with_ajv(self, script, data, cwd) -> subprocess.CompletedProcess[str]:
+        """Run a script in which `Ajv` is the class for draft 2020-12, and `input.json` holds `data`."""
+        module = json.dumps(str(self.folder / "node_modules" / "ajv" / "dist" / "2020"))
+        (cwd / "input.json").write_text(json.dumps(data), "utf-8")
+        (cwd / "check.cjs").write_text(f"const Ajv = require({module});\n{script}", "utf-8")
+        return self.run("node", "check.cjs", cwd=cwd)
 
 
 @pytest.fixture(scope="session")

@@ -3,24 +3,29 @@
 import os
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, TypeAlias, get_args
 
 from pydantic_core import to_json
 
 from rejoinder_compiler.api import compiled
-from rejoinder_compiler.diff.changes import RULES, Change, Report
-from rejoinder_compiler.diff.find import find_changes
-from rejoinder_compiler.diff.stored import HOW, ContractError, Stored, read_contract
-from rejoinder_compiler.emit.contracts.document import contract_of
-from rejoinder_compiler.importer.source import MAX_BYTES
+from rejoinder_compiler.contracts import (
+    RULES,
+    Change,
+    ContractError,
+    Format,
+    Report,
+    Stored,
+    contract_of,
+    find_changes,
+    read_contract,
+    text_of,
+)
 
 from ._declare.agent import BaseAgent
 
 __all__ = ["FORMATS", "RULES", "Change", "ContractError", "Format", "Report", "diff", "export"]
 
-Format: TypeAlias = Literal["json-schema", "openapi", "typescript", "python"]
 FORMATS: tuple[Format, ...] = get_args(Format)
 
 _Agent: TypeAlias = type[BaseAgent[Any, Any]] | BaseAgent[Any, Any]
@@ -34,9 +39,7 @@ def export(agent: _Agent, format: Format = "json-schema") -> str:
     cls = agent if isinstance(agent, type) else type(agent)
     if BaseAgent not in cls.__mro__[1:]:
         raise TypeError(f"{cls.__name__} is not an agent: it must be a subclass of BaseAgent")
-    # Each format stands on its own slow imports.
-    module = import_module(f"rejoinder_compiler.emit.contracts.{format.replace('-', '_')}")
-    return module.emit(contract_of(compiled(cls)))  # type: ignore[no-any-return]
+    return text_of(contract_of(compiled(cls)), format)
 
 
 def diff(old: _Contract, new: _Contract, *, ignore: Iterable[str] = (), strict: bool = False) -> Report:
@@ -65,13 +68,8 @@ def known_rules(rules: Iterable[str]) -> set[str]:
 
 def _read(source: _Contract, origin: str) -> Stored:
     if isinstance(source, os.PathLike):
-        origin = os.fspath(source)
-        try:
-            with Path(source).open("rb") as file:
-                source = file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise ContractError(f"cannot read {origin}: {error.strerror}; check the path, or {HOW}") from None
-    elif isinstance(source, Mapping):
+        return read_contract(Path(source), os.fspath(source))
+    if isinstance(source, Mapping):
         source = to_json(dict(source))
     elif not isinstance(source, str | bytes):
         source = export(source)

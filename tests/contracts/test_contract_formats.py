@@ -15,7 +15,7 @@ import openapi_spec_validator
 import pytest
 from hypothesis import given, settings
 
-from contracts.awkward import awkward
+from contracts.awkward import EVERYTHING, awkward
 from importer.importing import imported, load
 from random_agents import random_agents
 from rejoinder.contracts import diff, export
@@ -121,6 +121,14 @@ def cases(tmp_path_factory):
         ("BillingRefundArguments", {"order_id": "0" * 32, "amount": 1.5}),
         ("SupportInput", ""),
     ]
+    failed = next(data for _, data in found[0].right if data.get("status") == "failed")
+    later = {"kind": "of_a_later_release", "message": ""}
+    call = later | {"tool": "t", "call_id": "1", "call_depth": 0, "raw_kwargs": "{}"}
+    found[0].right += [("SupportOutcome", failed | {"failure": later, "failed_calls": [call]})]
+    found[0].wrong += [("Failure", later | {"kind": 1})]
+    everything = json.loads(EVERYTHING.model_dump_json(by_alias=True, exclude={"blob"})) | {"blob": ""}
+    found[1].right += [("Everything", everything)]
+    found[1].wrong += [("Everything", everything | {"by_side": {"up": 1}})]
     found[1].right += [("AwkwardInput", {"question": "q"})]
     found[1].wrong += [("AwkwardInput", {"question": "q", "sides": ["up"]})]
     return found
@@ -150,6 +158,25 @@ def test_json_schema(cases):
         for name, data in case.right:
             validator(name).validate(data)
         assert [data for name, data in case.wrong if validator(name).is_valid(data)] == []
+
+
+AJV = """
+const verdicts = require("./input.json").map(([contract, samples]) => {
+  const ajv = new Ajv().addSchema(contract, "contract");
+  for (const name in contract.$defs) ajv.getSchema(`contract#/$defs/${name}`);
+  const pointer = (name) => (name.endsWith("Outcome") ? "contract" : `contract#/$defs/${name}`);
+  return samples.map(([name, data]) => ajv.validate(pointer(name), data));
+});
+console.log(JSON.stringify(verdicts));
+"""
+
+
+def test_ajv_with_its_default_options(cases, node_tools, tmp_path):
+    data = [(json.loads(export(case.agent)), case.right + case.wrong) for case in cases[:6]]
+    done = node_tools.with_ajv(AJV, data, tmp_path)
+    assert done.returncode == 0, done.stderr
+    wanted = [[True] * len(case.right) + [False] * len(case.wrong) for case in cases[:6]]
+    assert json.loads(done.stdout) == wanted
 
 
 def test_a_contract_does_not_differ_from_itself(cases):

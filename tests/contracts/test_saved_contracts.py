@@ -9,11 +9,13 @@ from typing import Literal
 
 import pytest
 
+from contracts.library_types import Archive
 from contracts.making import agent, gated, model, plain, with_answer
 from rejoinder.contracts import ContractError, diff, export
 
-# Written by the first release. Never write it again: add a file for each new format version.
-VERSION_1 = Path(__file__).parent / "saved" / "version-1.json"
+# Never write these again: add files for each new format version.
+SAVED = Path(__file__).parent / "saved"
+VERSION_1 = SAVED / "version-1.json"
 
 
 def shop(state=Literal["open", "paid"], amount=Decimal):
@@ -22,14 +24,32 @@ def shop(state=Literal["open", "paid"], amount=Decimal):
     return agent(input=model("Question", text=str), find=plain(order, id=int), billing=billing)
 
 
-def test_version_1_can_still_be_compared():
-    assert diff(VERSION_1, shop()).changes == ()
-    report = diff(VERSION_1, shop(state=Literal["open", "paid", "lost"], amount=int))
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_version_can_still_be_compared(version):
+    saved = SAVED / f"version-{version}.json"
+    assert diff(saved, shop()).changes == ()
+    report = diff(saved, shop(state=Literal["open", "paid", "lost"], amount=int))
     assert {(change.rule, change.path) for change in report.changes} == {
         ("enum-value-added", "Shop.tool_responses[find].output.state"),
         ("type-changed", "Shop.agent_responses[billing].tool_responses[refund].amount"),
         ("paused-type-changed", "BillingRefundArguments.amount"),
     }
+
+
+def test_an_upgrade_changes_no_contract():
+    assert diff(SAVED / "version-1-library-types.json", Archive).changes == ()
+
+
+@pytest.mark.parametrize("name", ["Failure", "FailedCall"])
+def test_new_kinds_of_failure_are_no_change(name):
+    earlier = json.loads(VERSION_1.read_bytes())
+    del earlier["$defs"][name]["properties"]["kind"]["enum"][2:]
+    assert diff(earlier, shop()).changes == diff(earlier, VERSION_1).changes == ()
+
+
+def test_the_kinds_of_a_users_own_failure_still_count():
+    old, new = (agent(output=model("Failure", kind=each)) for each in (Literal["a", "b"], Literal["a", "c"]))
+    assert [change.rule for change in diff(old, new).changes] == ["enum-value-added"]
 
 
 def backwards(pairs):
@@ -70,7 +90,9 @@ def doubling(levels):
         ('{"type": "object"}', "is not a contract"),
         (export(agent(), "openapi"), "it is an OpenAPI document"),
         (export(agent(), "typescript"), "--format json-schema"),
-        ('{"x-rejoinder": {"version": 2}}', "version 2; this release reads 1, so upgrade"),
+        ('{"x-rejoinder": {"version": 3}}', "version 3; this release reads up to 2, so upgrade"),
+        ({"$comment": '{"x-rejoinder": {"version": 3}}'}, "version 3; this release reads up to 2"),
+        ({"$comment": '{"x-rejoinder": {"vers'}, "is not a contract"),
         (json.dumps(with_answer({"const": "\ud800"})), "surrogates not allowed"),
         (with_answer({"$ref": "#/$defs/Gone"}), "refers to 'Gone'"),
         (with_answer({"minimum": "3"}), r"damaged: \$defs/ShopResponse/properties/final_output/minimum"),

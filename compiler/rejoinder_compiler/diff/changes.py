@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Literal, TypeAlias
 
-from ..emit.contracts.json_schema import json_text
+from ..json_schema.files import json_text
 
 Audience: TypeAlias = Literal["readers", "callers", "paused runs"]
 Severity: TypeAlias = Literal["breaking", "notice"]
@@ -42,13 +42,8 @@ class Change:
         return RULES[self.rule]
 
     def __str__(self) -> str:
-        verb = (
-            "may break"
-            if self.rule == UNJUDGED
-            else "breaks"
-            if self.severity == "breaking"
-            else "notice for"
-        )
+        verb = "breaks" if self.severity == "breaking" else "notice for"
+        verb = "may break" if self.rule == UNJUDGED else verb
         return f"{self.path}: {self.message} ({verb} {self.affects}) [{self.rule}]"
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..emit.contracts.schemas import Schema
+from ..json_schema.keywords import Schema
 from .changes import Change
 from .judge import Demand, Finding, Judge, Pair
 from .shapes import Shape

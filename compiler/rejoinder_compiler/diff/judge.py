@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
-from ..emit.contracts.schemas import Schema
+from ..json_schema.keywords import Schema, item_schema
 from .changes import PREFIXES, UNJUDGED, Audience
 from .limits import unkept_limits
 from .shapes import ANYTHING, Shape, Shapes, Union, are_same
@@ -227,12 +227,10 @@ def _are_plainly_equal(source: Schema, target: Schema) -> bool:
 
 
 def _items(ours: Schema, theirs: Schema) -> Verdict:
-    def item(schema: Schema, index: int) -> Schema:
-        return (schema.get("prefixItems", [])[index:] or [schema.get("items", ANYTHING)])[0]  # type: ignore[no-any-return]
-
     positions = max(len(ours.get("prefixItems", ())), len(theirs.get("prefixItems", ())))
     for index in range(min(positions + 1, ours.get("maxItems", positions + 1))):
-        yield Demand(f"[{index}]" if index < positions else "[]", [(item(ours, index), item(theirs, index))])
+        pair = item_schema(ours, index, ANYTHING), item_schema(theirs, index, ANYTHING)
+        yield Demand(f"[{index}]" if index < positions else "[]", [pair])
 
 
 def _stands_for_calls(shape: Shape, tag: str, value: str) -> bool:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from fractions import Fraction
 
-from ..emit.contracts.schemas import Schema
+from ..json_schema.keywords import Schema
 from .shapes import Shape
 
 _SIZES = {"string": "Length", "array": "Items", "object": "Properties"}

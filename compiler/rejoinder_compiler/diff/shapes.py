@@ -7,9 +7,19 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
-from ..emit.contracts.schemas import Schema, choices_of, name_in
-from ..emit.lowering.references import DEFS, ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP
-from ..importer.values import json_type
+from ..json_schema.keywords import (
+    APPLICATORS,
+    BOUNDS,
+    COUNTS,
+    MEANINGFUL,
+    Schema,
+    allows,
+    choices_of,
+    json_type,
+    whole,
+)
+from ..json_schema.references import DEFS, name_in
+from ..json_schema.walk import children
 from .stored import Stored
 
 MAX_SHAPES = 100_000
@@ -17,22 +27,13 @@ MAX_INDIRECTION = 100
 ANYTHING: Schema = {}
 
 _TYPES = ("null", "boolean", "number", "string", "array", "object")
+_MEANINGFUL = MEANINGFUL | {"$recursiveRef", "$id", "dependencies", "nullable"}
+"""With those of other drafts. Any other keyword is a note, which says nothing of what is valid."""
 _JUDGED = frozenset(
-    """
-    type const enum format pattern minLength maxLength minimum maximum exclusiveMinimum exclusiveMaximum
-    multipleOf items prefixItems minItems maxItems uniqueItems properties required additionalProperties
-    propertyNames minProperties maxProperties
-    """.split()  # noqa: SIM905
+    {*BOUNDS, *COUNTS, "type", "const", "enum", "format", "pattern", "multipleOf", "uniqueItems", "items"}
+    | {"prefixItems", "properties", "required", "additionalProperties", "propertyNames"}
 )
-_UNJUDGED = frozenset(
-    """
-    not if then else contains minContains maxContains patternProperties dependentRequired dependentSchemas
-    unevaluatedItems unevaluatedProperties contentEncoding contentMediaType contentSchema $dynamicRef
-    $recursiveRef $id dependencies additionalItems nullable
-    """.split()  # noqa: SIM905
-)
-# Any other keyword is a note, which says nothing of what is valid.
-_MEANINGFUL = _JUDGED | _UNJUDGED | {"$ref", "allOf", "anyOf", "oneOf"}
+_UNJUDGED = _MEANINGFUL - _JUDGED - {"$ref", "allOf", "anyOf", "oneOf"}
 # One keyword of a group changes what the others mean, so a group cannot be put together from two schemas.
 _GROUPS = (("additionalProperties", "properties"), ("items", "prefixItems"))
 
@@ -199,9 +200,8 @@ def _split(part: Shape) -> Iterator[Shape]:
     if choices is None:
         yield from (replace(part, type=kind) for kind in types if kind not in ("null", "boolean"))
     for value in [False, True, None] if choices is None else choices:
-        value = int(value) if isinstance(value, float) and value.is_integer() else value
-        kind = json_type(value)
-        if kind in types or (kind == "integer" and "number" in types):
+        value = whole(value)
+        if allows(types, kind := json_type(value)):
             text = None if kind in ("array", "object") else json.dumps(value, ensure_ascii=False)
             yield replace(part, type=kind, value=text)
 
@@ -215,27 +215,23 @@ def are_same(left: Schema, lefts: Shapes, right: Schema, rights: Shapes) -> bool
         if (id(left), id(right)) in seen:
             continue
         seen.add((id(left), id(right)))
-        if left.keys() & _MEANINGFUL != right.keys() & _MEANINGFUL:
+        (rules, ours), (other_rules, theirs) = _taken_apart(left, lefts), _taken_apart(right, rights)
+        if rules != other_rules or ours.keys() != theirs.keys():
             return False
-        for keyword in left.keys() & _MEANINGFUL:
-            ours, theirs = left[keyword], right[keyword]
-            if keyword in ONE_SCHEMA:
-                pending.append((ours, theirs))
-            elif keyword in SCHEMA_LIST and len(ours) == len(theirs):
-                pending += zip(ours, theirs, strict=True)
-            elif keyword in SCHEMA_MAP and ours.keys() == theirs.keys():
-                pending += [(ours[name], theirs[name]) for name in ours]
-            elif keyword == "$ref" and ours.startswith(DEFS) and theirs.startswith(DEFS):
-                targets = (
-                    lefts.contract.definitions[name_in(ours)],
-                    rights.contract.definitions[name_in(theirs)],
-                )
-                pending.append(targets)
-            elif _canonical(keyword, ours) != _canonical(keyword, theirs):
-                return False
+        pending += [(ours[place], theirs[place]) for place in ours]
     return True
 
 
-def _canonical(keyword: str, value: Any) -> set[str]:
-    values = value if keyword in ("required", "enum", "type") else [value]
-    return {json.dumps(each, sort_keys=True) for each in values}
+def _taken_apart(schema: Schema, shapes: Shapes) -> tuple[dict[str, set[str]], dict[Any, Schema]]:
+    """Its own rules, in a form that `==` can compare, and the schemas inside it by their places."""
+    inside = {(keyword, key): child for keyword, key, child in children(schema)}
+    rules = {}
+    for keyword in schema.keys() & _MEANINGFUL:
+        values = schema[keyword] if keyword in ("required", "enum", "type") else [schema[keyword]]
+        if keyword == "$ref" and schema[keyword].startswith(DEFS):
+            inside[keyword, None] = shapes.contract.definitions[name_in(schema[keyword])]
+        else:
+            rules[keyword] = {
+                json.dumps(each, sort_keys=True) for each in values if keyword not in APPLICATORS
+            }
+    return rules, inside

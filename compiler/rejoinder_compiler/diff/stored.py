@@ -1,17 +1,19 @@
 """Reads a saved `json-schema` export, and refuses anything else."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from pydantic_core import PydanticSerializationError, to_json
 from typing_extensions import TypeAliasType, TypedDict
 
-from ..emit.contracts.document import MANIFEST, VERSION
-from ..emit.contracts.schemas import Schema, name_in, rewrite
-from ..emit.lowering.references import DEFS, ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP
-from ..importer.errors import SourceError
-from ..importer.source import parse_json
+from ..emit.contracts.document import MANIFEST
+from ..emit.contracts.formats import FAILURES, VERSION
+from ..emit.contracts.standard import from_standard
+from ..json_schema.files import SourceError, parse_json, read_json
+from ..json_schema.keywords import BOUNDS, COUNTS, ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP, Schema
+from ..json_schema.references import DEFS, name_in, references_in
 
 NOTHING: Schema = {"anyOf": []}
 """How the schema `false` is read. `true` is read as `{}`."""
@@ -24,7 +26,7 @@ class ContractError(ValueError):
 
 
 def _as_object(schema: Any) -> Any:
-    return {} if schema is True else NOTHING if schema is False else schema
+    return {} if schema is True else NOTHING if schema is False else from_standard(schema)
 
 
 def _as_list(types: Any) -> Any:
@@ -42,10 +44,8 @@ _KEYWORDS = {
     **dict.fromkeys(SCHEMA_LIST, list[_Schema]),
     **dict.fromkeys((*SCHEMA_MAP, "$defs"), dict[str, _Schema]),
     **dict.fromkeys(("$ref", "title", "format", "pattern"), str),
-    **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), int | float),
-    **dict.fromkeys(
-        ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"), int
-    ),
+    **dict.fromkeys(BOUNDS, int | float),
+    **dict.fromkeys(COUNTS, int),
     "multipleOf": Annotated[int | float, Field(gt=0)],
     "type": Annotated[list[_Type], BeforeValidator(_as_list)],
     "enum": list[Any],
@@ -88,21 +88,23 @@ class Stored:
         return _damaged(self.origin, cause)
 
 
-def read_contract(data: bytes, origin: str) -> Stored:
+def read_contract(source: Path | bytes, origin: str) -> Stored:
     try:
-        document = parse_json(data, origin)
+        document = read_json(source) if isinstance(source, Path) else parse_json(source, origin)
+    except OSError as error:
+        raise ContractError(f"cannot read {origin}: {error.strerror}; check the path, or {HOW}") from None
     except SourceError as error:
         raise ContractError(f"{error}. If it is not a contract, {HOW}") from None
-    header = document.get(MANIFEST) if isinstance(document, dict) else None
+    header = from_standard(document).get(MANIFEST) if isinstance(document, dict) else None
     if not isinstance(header, dict):
         is_openapi = isinstance(document, dict) and "openapi" in document
         cause = "it is an OpenAPI document" if is_openapi else f"it has no `{MANIFEST}` entry"
         raise ContractError(f"{origin} is not a contract: {cause}; {HOW}")
     if type(version := header.get("version")) is not int:
         raise _damaged(origin, "its format version is not a whole number")
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise ContractError(
-            f"{origin} has format version {version}; this release reads {VERSION}, so upgrade rejoinder"
+            f"{origin} has format version {version}; this release reads up to {VERSION}, so upgrade rejoinder"
         )
     try:
         manifest, root = Manifest.model_validate(header), _DOCUMENT.validate_python(document)
@@ -115,6 +117,8 @@ def read_contract(data: bytes, origin: str) -> Stored:
         raise _damaged(origin, ascii(str(error))[1:-1]) from None
     contract = Stored(origin, root, root.pop("$defs", {}), manifest)
     _check_names(contract)
+    for name in FAILURES:  # their kinds are the library's to add to
+        contract.definitions.get(name, {}).get("properties", {})["kind"] = {"type": ["string"]}
     return contract
 
 
@@ -124,14 +128,8 @@ def _check_names(contract: Stored) -> None:
     for agent in manifest.agents.values():
         agents += agent.links.values()
         used += [agent.input, *(tool.arguments for tool in agent.tools.values())]
-
-    def note(schema: Schema) -> Schema:
-        if schema.get("$ref", "").startswith(DEFS):
-            used.append(name_in(schema["$ref"]))
-        return schema
-
     for schema in (contract.root, *contract.definitions.values()):
-        rewrite(schema, note)
+        used += [name_in(ref) for ref in references_in(schema) if ref.startswith(DEFS)]
     if "$ref" not in contract.root:
         raise contract.damaged("its root has no `$ref`")
     for names, known in ((agents, manifest.agents), (used, contract.definitions)):

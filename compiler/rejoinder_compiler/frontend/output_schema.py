@@ -1,19 +1,16 @@
 """`output_schema`: a JSON Schema, as an annotation that pydantic validates and publishes."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
-from urllib.parse import unquote
 
 import jsonschema
 from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic_core import CoreSchema, InitErrorDetails, PydanticCustomError, ValidationError, core_schema
 
 from ..ir.names import claim, pascal_case
-
-_SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas")
-_DATA = ("const", "default", "enum", "examples")
-_DROPPED = ("$defs", "definitions", "$schema", "$id")
+from ..json_schema.keywords import DOCUMENT, MEANINGFUL, NOTES, Schema
+from ..json_schema.references import reference_graph, resolve
+from ..json_schema.walk import rewrite
 
 
 class OutputSchema:
@@ -27,30 +24,12 @@ class OutputSchema:
         if not isinstance(schema, dict) or schema.get("type", "object") != "object":
             raise ValueError("it must describe an object")
         self._names = {"#": name}
-        self._name_references("#", {name})
+        taken = {name}
+        for ref in list(reference_graph(["#"], lambda ref: resolve(ref, schema)))[1:]:
+            if resolve(ref, schema) is None:
+                raise ValueError(f"`$ref` {ref!r} points to nothing inside the schema")
+            self._names[ref] = claim(name + pascal_case(ref.split("/")[-1]), taken)
         self._validator = jsonschema.Draft202012Validator(schema, format_checker=jsonschema.FormatChecker())
-
-    def _name_references(self, pointer: str, taken: set[str]) -> None:
-        def note(reference: str) -> str:
-            if reference not in self._names:
-                self._names[reference] = claim(
-                    self._names["#"] + pascal_case(reference.split("/")[-1]), taken
-                )
-                self._name_references(reference, taken)
-            return reference
-
-        _map_references(self._resolve(pointer), note)
-
-    def _resolve(self, pointer: str) -> Any:
-        root, *steps = unquote(pointer).split("/")
-        try:
-            target = {"#": self.schema}[root]
-            for step in steps:
-                key = step.replace("~1", "/").replace("~0", "~")
-                target = target[int(key) if isinstance(target, list) else key]
-        except (LookupError, TypeError, ValueError):
-            raise ValueError(f"`$ref` {pointer!r} points to nothing inside the schema") from None
-        return target
 
     def _check(self, value: Any) -> Any:
         errors = [
@@ -75,7 +54,11 @@ class OutputSchema:
             return core_schema.definition_reference_schema(f"{self._names[pointer]}:{id(self)}")
 
         def describe(pointer: str, _: CoreSchema, inner: GetJsonSchemaHandler) -> Any:
-            return _map_references(self._resolve(pointer), lambda target: inner(reference(target))["$ref"])
+            def publish(node: Schema) -> Schema:
+                kept = {keyword: value for keyword, value in node.items() if not _is_layout(keyword, value)}
+                return kept | inner(reference(node["$ref"])) if "$ref" in node else kept
+
+            return rewrite(resolve(pointer, self.schema), publish)
 
         definitions: list[CoreSchema] = [
             core_schema.any_schema(
@@ -87,17 +70,6 @@ class OutputSchema:
         return handler(core_schema.definitions_schema(reference("#"), definitions))
 
 
-def _map_references(schema: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(schema, list):
-        return [_map_references(item, change) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-
-    def visit(key: str, value: Any) -> Any:
-        if key == "$ref":
-            return change(value)
-        if key in _SCHEMA_MAPS:
-            return {name: _map_references(inner, change) for name, inner in value.items()}
-        return value if key in _DATA else _map_references(value, change)
-
-    return {key: visit(key, value) for key, value in schema.items() if key not in _DROPPED}
+def _is_layout(keyword: str, value: Any) -> bool:
+    """Also a keyword of the user's own that holds definitions, as OpenAPI's `components` does."""
+    return keyword in DOCUMENT or (keyword not in MEANINGFUL | NOTES and "'$ref'" in repr(value))

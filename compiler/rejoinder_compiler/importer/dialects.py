@@ -4,16 +4,11 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
-from urllib.parse import unquote
 
-from .errors import SchemaError
+from ..json_schema.keywords import BOUNDS, COUNTS, SCHEMA_LIST, Schema, allows
+from ..json_schema.references import resolve
 
-Schema = dict[str, Any]
 Note = Callable[[str], None]
-
-LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
-UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
-_COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 
 _TYPE_WORDS = {
     "string": ("str", "text", "char"),
@@ -26,23 +21,16 @@ _TYPE_WORDS = {
 }
 _TYPES = {word: name for name, words in _TYPE_WORDS.items() for word in (name, *words)}
 _FORMS: dict[str, type | tuple[type, ...]] = {
-    "$ref": str,
-    "description": str,
-    "format": str,
-    "pattern": str,
-    "properties": dict,
-    "patternProperties": dict,
-    "additionalProperties": (dict, bool, str),
-    "required": list,
-    "enum": list,
-    "examples": list,
-    "prefixItems": list,
-    "allOf": list,
-    "anyOf": list,
-    "oneOf": list,
+    **dict.fromkeys(("$ref", "description", "format", "pattern", "contentEncoding", "contentMediaType"), str),
+    **dict.fromkeys(("properties", "patternProperties"), dict),
+    **dict.fromkeys(("required", "enum", "examples", *SCHEMA_LIST), list),
     **dict.fromkeys(("uniqueItems", "deprecated"), bool),
-    **dict.fromkeys(("contentEncoding", "contentMediaType"), str),
+    "additionalProperties": (dict, bool, str),
 }
+
+
+class SchemaError(ValueError):
+    """One schema has no clear meaning."""
 
 
 def flatten(
@@ -58,7 +46,9 @@ def flatten(
         if ref in following:
             raise SchemaError(f"the reference {ref!r} leads only to itself")
         if ref.startswith("#"):
-            target = flatten(resolve(ref, root), root, note, step, (*following, ref))
+            if (found := resolve(ref, root)) is None:
+                raise SchemaError(f"the reference {ref!r} points to nothing")
+            target = flatten(found, root, note, step, (*following, ref))
             node = merge(node, target) | {"$refs": [ref, *target.get("$refs", ())]}
         else:
             note(f"the reference {ref!r} is to another document, which is not fetched: any value is accepted")
@@ -67,28 +57,13 @@ def flatten(
     return node
 
 
-def resolve(ref: str, root: Any) -> Any:
-    pointer = unquote(ref[1:])
-    try:
-        if pointer and not pointer.startswith("/"):
-            named = (*root.get("$defs", {}).values(), *root.get("definitions", {}).values(), root)
-            return next(node for node in named if node.get("$anchor") == pointer or node.get("$id") == ref)
-        for step in pointer.split("/")[1:]:
-            root = root[int(step) if isinstance(root, list) else step.replace("~1", "/").replace("~0", "~")]
-    except (AttributeError, LookupError, StopIteration, TypeError, ValueError):
-        raise SchemaError(f"the reference {ref!r} points to nothing") from None
-    return root
-
-
 def merge(first: Schema, second: Schema) -> Schema:
     """A node for the values that fit both. Of two descriptions, defaults or patterns, the first wins."""
     merged = second | first
     for key in first.keys() & second.keys():
         a, b = first[key], second[key]
-        if key in LOWER_BOUNDS:
-            merged[key] = max(a, b)
-        elif key in UPPER_BOUNDS:
-            merged[key] = min(a, b)
+        if key in BOUNDS or key in COUNTS:
+            merged[key] = max(a, b) if "min" in key.lower() else min(a, b)
         elif key in ("required", "$refs"):
             merged[key] = list(dict.fromkeys(a + b))
         elif key == "enum":
@@ -104,10 +79,6 @@ def merge(first: Schema, second: Schema) -> Schema:
         elif key == "anyOf":
             merged[key] = [{"allOf": [branch, {"anyOf": b}]} for branch in a]
     return merged
-
-
-def allows(types: list[str], name: str) -> bool:
-    return name in types or (name == "integer" and "number" in types)
 
 
 def _tidy(raw: Any, note: Note) -> Schema:
@@ -172,17 +143,17 @@ def _tidy_type(node: Schema, note: Note) -> None:
 
 
 def _tidy_bounds(node: Schema, note: Note) -> None:
-    for key in [key for key in node if key in (*LOWER_BOUNDS, *UPPER_BOUNDS, "multipleOf")]:
+    for key in [key for key in node if key in (*BOUNDS, *COUNTS, "multipleOf")]:
         written = bound = node.pop(key)
         if isinstance(written, str):
             with suppress(ValueError):
                 bound = float(written)
         if type(bound) not in (int, float) or not -math.inf < bound < math.inf:
             note(f"`{key}` is not a number and is ignored")
-        elif (key in _COUNTS and bound < 0) or (key == "multipleOf" and bound <= 0):
+        elif (key in COUNTS and bound < 0) or (key == "multipleOf" and bound <= 0):
             note(f"`{key}` is out of range and is ignored")
         elif abs(bound) < 2**63:  # Larger bounds are how generators spell "no limit".
-            node[key] = int(bound) if key in _COUNTS or bound == int(bound) else bound
+            node[key] = int(bound) if key in COUNTS or bound == int(bound) else bound
 
 
 def _tidy_required(node: Schema) -> None:

@@ -1,4 +1,4 @@
-"""Lowers every chosen tool, and reports all that cannot be imported at once."""
+"""Reads every chosen tool, and reports all that cannot be imported at once."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -6,25 +6,25 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from .dialects import Schema
-from .errors import SchemaError, SourceError
-from .shapes import Lowering, Member, Models, Side
+from ..json_schema.files import SourceError
+from ..printing.tree import Anything, Field, Type
+from .dialects import SchemaError
+from .shapes import Models, SchemaReader, Side
 from .source import Definition
-from .values import is_any
 
 
 @dataclass(frozen=True, slots=True)
 class PlannedTool:
     definition: Definition
-    parameters: list[Member]
-    result: Schema | None
+    parameters: list[Field]
+    result: Type | None
 
 
 @dataclass(slots=True)
 class Plan:
     tools: list[PlannedTool] = field(default_factory=list)
     models: Models = field(default_factory=Models)
-    answer: Schema | None = None
+    answer: Type | None = None
     notes: list[str] = field(default_factory=list)
 
 
@@ -32,8 +32,8 @@ def make_plan(definitions: Sequence[Definition], output_schema: Any = None) -> P
     plan = Plan()
     if output_schema is not None:
         try:
-            with _lowering(plan, "--output-schema", output_schema, "Output", "answer") as lowering:
-                plan.answer = lowering.value()
+            with _reading(plan, "--output-schema", output_schema, "Output", "answer") as reader:
+                plan.answer = reader.value()
         except SchemaError as error:
             raise SourceError(f"the output schema cannot be imported: {error}") from None
     seen: dict[str, Definition] = {}
@@ -62,21 +62,21 @@ def _plan_tool(plan: Plan, definition: Definition) -> PlannedTool:
     if definition.problem:
         raise SchemaError(definition.problem)
     _strict_json([name, definition.description])
-    with _lowering(plan, name, definition.input_schema, name, "arguments") as lowering:
-        parameters = lowering.parameters()
-    with _lowering(plan, name, definition.output_schema, f"{name} result", "result") as lowering:
-        result = lowering.value()
-    return PlannedTool(definition, parameters, None if is_any(result) else result)
+    with _reading(plan, name, definition.input_schema, name, "arguments") as reader:
+        parameters = reader.parameters()
+    with _reading(plan, name, definition.output_schema, f"{name} result", "result") as reader:
+        result = reader.value()
+    return PlannedTool(definition, parameters, None if isinstance(result, Anything) else result)
 
 
 @contextmanager
-def _lowering(plan: Plan, label: str, schema: Any, hint: str, side: Side) -> Iterator[Lowering]:
+def _reading(plan: Plan, label: str, schema: Any, hint: str, side: Side) -> Iterator[SchemaReader]:
     try:
-        lowering = Lowering(_strict_json(schema), hint, side, plan.models)
-        yield lowering
+        reader = SchemaReader(_strict_json(schema), hint, side, plan.models)
+        yield reader
     except RecursionError:
         raise SchemaError(f"{side}: the schema is nested too deeply, or contains itself") from None
-    plan.notes += (f"{label}: {note}" for note in lowering.notes)
+    plan.notes += (f"{label}: {note}" for note in reader.notes)
 
 
 def _strict_json(value: Any) -> Any:

@@ -1,15 +1,13 @@
 """Tool definitions, from any of the shapes in which they are published."""
 
-import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Any
 
-from .errors import SourceError
+from ..json_schema.files import SourceError
 
-MAX_BYTES = 64 * 2**20
 MAX_TOOLS = 5_000
 
 _INPUT_KEYS = ("inputSchema", "input_schema", "parameters", "parametersJsonSchema", "parameters_json_schema")
@@ -26,21 +24,9 @@ class Definition:
     input_schema: Any = None
     output_schema: Any = None
     harmless: bool = False
+    read_only: bool = False
     problem: str | None = None
     """Why it cannot be imported. It counts only if the tool is chosen."""
-
-
-def parse_json(data: bytes, origin: str) -> Any:
-    if len(data) > MAX_BYTES:
-        raise SourceError(f"{origin} is larger than the limit of {MAX_BYTES // 2**20} MiB; split it")
-    try:
-        return json.loads(data)
-    except UnicodeDecodeError as error:
-        raise SourceError(f"{origin}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
-    except json.JSONDecodeError as error:
-        raise SourceError(f"{origin}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}") from None
-    except (RecursionError, ValueError):
-        raise SourceError(f"{origin}: its JSON is nested too deeply or holds too long a number") from None
 
 
 def read_definitions(document: Any) -> list[Definition]:
@@ -109,6 +95,7 @@ def _definition(entry: Any, number: int) -> Definition:
         input_schema=entry[input_key] if input_key else {},
         output_schema=entry[output_key] if output_key else None,
         harmless=hints.get("readOnlyHint") is True or hints.get("destructiveHint") is False,
+        read_only=hints.get("readOnlyHint") is True,
     )
 
 

@@ -9,12 +9,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from rejoinder_compiler.importer import naming
 from rejoinder_compiler.importer.changes import describe_changes
-from rejoinder_compiler.importer.errors import SourceError
-from rejoinder_compiler.importer.module import MARK, emit_module
+from rejoinder_compiler.importer.module import IN_SCOPE, MARK, emit_module
 from rejoinder_compiler.importer.plan import Plan, make_plan
-from rejoinder_compiler.importer.source import MAX_BYTES, MAX_TOOLS, choose, parse_json, read_definitions
+from rejoinder_compiler.importer.source import MAX_TOOLS, choose, read_definitions
+from rejoinder_compiler.json_schema.files import SourceError, read_json
+from rejoinder_compiler.printing.names import is_name
 from rejoinder_compiler.project.files import write_atomically
 
 from .._types.display import printable
@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     name, path = args.class_name, args.output
-    if not naming.is_name(name) or name in {*naming.IN_SCOPE, "Output"}:
+    if not is_name(name) or name in IN_SCOPE:
         raise UsageError(f"--class {name!r} is not a Python name that the module can use; choose another")
     try:
         plan = _plan(args)
@@ -120,8 +120,7 @@ def _is_command(source: str) -> bool:
 
 def _read(path: Path) -> Any:
     try:
-        with path.open("rb") as file:
-            return parse_json(file.read(MAX_BYTES + 1), str(path))
+        return read_json(path)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
 

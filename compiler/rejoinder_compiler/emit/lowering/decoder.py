@@ -4,33 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...json_schema.keywords import Schema, has_type, item_schema
+from ...json_schema.references import resolve
 from ...values.model_text import read_exactly, unfenced, write_exactly
-from .references import DEFS
-
-_JSON_TYPES = {
-    type(None): "null",
-    bool: "boolean",
-    int: "integer",
-    str: "string",
-    list: "array",
-    dict: "object",
-}
-
-
-def json_type(value: Any) -> str:
-    return "number" if isinstance(value, float) else _JSON_TYPES.get(type(value), "string")
-
-
-def has_type(value: Any, schema: dict[str, Any]) -> bool:
-    declared = schema.get("type")
-    kinds = [declared] if isinstance(declared, str) else declared
-    kind = json_type(value)
-    return kinds is None or kind in kinds or (kind == "integer" and "number" in kinds)
 
 
 @dataclass(frozen=True, slots=True)
 class Decoder:
-    schema: dict[str, Any]
+    schema: Schema
     """The lowered schema, which `null_omits` points into."""
     null_omits: Mapping[int, frozenset[str]]
     source_names: Mapping[str, str]
@@ -60,7 +41,7 @@ class Decoder:
         options = [option for option in self._options(schemas, set()) if has_type(value, option)]
         if isinstance(value, list):
             return [
-                self._restore(item, [_item_schema(option, index) for option in options])
+                self._restore(item, [item_schema(option, index, {}) for option in options])
                 for index, item in enumerate(value)
             ]
         if len(options) > 1:
@@ -73,21 +54,21 @@ class Decoder:
             if child is not None or not options or not all(self._omits(option, key) for option in options)
         }
 
-    def _omits(self, option: dict[str, Any], key: str) -> bool:
+    def _omits(self, option: Schema, key: str) -> bool:
         return key in self.null_omits.get(id(option.get("properties")), ())
 
-    def _options(self, schemas: list[Any], seen: set[int]) -> Iterator[dict[str, Any]]:
+    def _options(self, schemas: list[Any], seen: set[int]) -> Iterator[Schema]:
         for schema in schemas:
             if isinstance(schema, dict) and id(schema) not in seen:
                 seen.add(id(schema))
                 if "$ref" in schema:
-                    yield from self._options([self.schema["$defs"][schema["$ref"].removeprefix(DEFS)]], seen)
+                    yield from self._options([resolve(schema["$ref"], self.schema)], seen)
                 elif "anyOf" in schema and "properties" not in schema:
                     yield from self._options(schema["anyOf"], seen)
                 else:
                     yield schema
 
-    def _rank(self, value: dict[str, Any], option: dict[str, Any]) -> tuple[bool, bool]:
+    def _rank(self, value: dict[str, Any], option: Schema) -> tuple[bool, bool]:
         """How well an object fits one branch of a union, judged by its keys, tags and types."""
         fits = all(
             (child is None and self._omits(option, key))
@@ -97,15 +78,10 @@ class Decoder:
         return fits, value.keys() >= set(option.get("required", ()))
 
 
-def _allows(schema: dict[str, Any], value: Any) -> bool:
+def _allows(schema: Schema, value: Any) -> bool:
     return has_type(value, schema) and value in schema.get("enum", [schema.get("const", value)])
 
 
-def _property_schema(schema: dict[str, Any], key: str) -> Any:
+def _property_schema(schema: Schema, key: str) -> Any:
     child = schema.get("properties", {}).get(key, schema.get("additionalProperties", True))
     return {} if child is True else child
-
-
-def _item_schema(schema: dict[str, Any], index: int) -> Any:
-    prefix = schema.get("prefixItems", ())
-    return prefix[index] if index < len(prefix) else schema.get("items", {})

@@ -1,38 +1,24 @@
 """Reading a source schema: where its references lead, and which of them to write out in place."""
 
 from collections import Counter
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote
 
-DEFS = "#/$defs/"
-ONE_SCHEMA = frozenset(
-    {"items", "additionalProperties", "additionalItems", "propertyNames", "contains", "contentSchema"}
-    | {"not", "if", "then", "else", "unevaluatedProperties", "unevaluatedItems"}
-)
-SCHEMA_LIST = frozenset({"anyOf", "oneOf", "allOf", "prefixItems"})
-SCHEMA_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
+from ...json_schema.keywords import Schema
+from ...json_schema.references import DEFS as DEFS
+from ...json_schema.references import reference_graph, resolve
+
 _SMALL = 600
 
 
 class References:
-    def __init__(self, root: dict[str, Any]) -> None:
+    def __init__(self, root: Schema) -> None:
         self._root = root
         self._recursive: dict[str, bool] = {}
 
-    def target(self, ref: str) -> dict[str, Any]:
+    def target(self, ref: str) -> Schema:
         """What a reference points to. One that leaves the schema is never fetched, and allows anything."""
-        if ref != "#" and not ref.startswith("#/"):
-            return {}
-        node: Any = self._root
-        try:
-            for step in unquote(ref).split("/")[1:]:
-                node = node[
-                    int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")
-                ]
-        except (LookupError, TypeError, ValueError):
-            return {}
+        node = resolve(ref, self._root)
         return node if isinstance(node, dict) else {}
 
     def is_recursive(self, ref: str) -> bool:
@@ -76,29 +62,8 @@ class References:
 
     @cached_property
     def _graph(self) -> dict[str, list[str]]:
-        graph: dict[str, list[str]] = {}
-        pending = ["#"]
-        while pending:
-            if (ref := pending.pop()) not in graph:
-                graph[ref] = list(_refs_in(self.target(ref)))
-                pending += graph[ref]
-        return graph
+        return reference_graph(["#"], self.target)
 
     @cached_property
     def _uses(self) -> Counter[str]:
         return Counter(ref for refs in self._graph.values() for ref in refs)
-
-
-def _refs_in(schema: Any) -> Iterator[str]:
-    """Walks by position, since a property or a default may itself be named `$ref`."""
-    if isinstance(schema, list):
-        for item in schema:
-            yield from _refs_in(item)
-    elif isinstance(schema, dict):
-        for keyword, value in schema.items():
-            if keyword == "$ref":
-                yield value
-            elif keyword in SCHEMA_MAP:
-                yield from _refs_in(list(value.values()))
-            elif keyword in ONE_SCHEMA or keyword in SCHEMA_LIST:
-                yield from _refs_in(value)

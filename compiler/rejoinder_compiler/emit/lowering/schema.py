@@ -5,21 +5,15 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from .decoder import has_type, json_type
+from ...json_schema import keywords
+from ...json_schema.keywords import NOTES, SCHEMA_LIST, SCHEMA_MAP, Schema, has_type, json_type
+from ...json_schema.references import reference
 from .names import legal_name
 from .profiles import Dialect
-from .references import DEFS, ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP, References
+from .references import References
 
-Schema = dict[str, Any]
-
-_RULES = frozenset(
-    {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"}
-    | {"pattern", "format", "minItems", "maxItems", "uniqueItems", "minContains", "maxContains"}
-    | {"minProperties", "maxProperties", "dependentRequired", "contentEncoding", "contentMediaType"}
-    | {"default", "examples", "deprecated"}
-)
-_APPLICATORS = (ONE_SCHEMA | SCHEMA_LIST | SCHEMA_MAP) - {"properties", "additionalProperties", "items"}
-_ANNOTATIONS = frozenset({"description", "title", "default", "examples", "deprecated"})
+_RULES = keywords.LIMITS | {"default", "examples", "deprecated"}
+_APPLICATORS = keywords.APPLICATORS - {"properties", "additionalProperties", "items"}
 # Lowering widens a schema, which under a condition would refuse valid values.
 _CONDITIONS = ("not", "if", "then", "else")
 _NOT_AT_ROOT = ("anyOf", "oneOf", "allOf", "enum", "const")
@@ -274,7 +268,7 @@ class SchemaLowering:
             self._def_names[ref] = name
             self._unwritten.append((ref, path))
         self._cycle_uses += recursive
-        node: Schema = {"$ref": DEFS + self._def_names[ref]}
+        node = reference(self._def_names[ref])
         if self._dialect.closed or "anyOf" in siblings:
             unsaid |= {key: siblings.pop(key) for key in list(siblings) if key != "description"}
         # Most providers refuse any key beside `$ref`.
@@ -288,7 +282,7 @@ class SchemaLowering:
             for keyword, value in rules.items()
         )
         node["description"] = f"{node['description']} ({words})" if node.get("description") else f"({words})"
-        if checked := [f"`{keyword}`" for keyword in rules if keyword not in _ANNOTATIONS]:
+        if checked := [f"`{keyword}`" for keyword in rules if keyword not in NOTES]:
             self.notes.append(f"{path}: {', '.join(checked)} moved to the description")
 
 
@@ -305,7 +299,7 @@ def _or_null(node: Schema) -> Schema:
 def _merge(outer: Schema, inner: Schema) -> Schema | None:
     """One schema that says what both say, or `None` where they set the same rule differently."""
     merged = inner | outer
-    for keyword in inner.keys() & outer.keys() - _ANNOTATIONS - {"$defs", "definitions", "$schema", "$id"}:
+    for keyword in inner.keys() & outer.keys() - NOTES - keywords.DOCUMENT:
         ours, theirs = outer[keyword], inner[keyword]
         if keyword == "required" and isinstance(ours, list) and isinstance(theirs, list):
             merged[keyword] = theirs + ours

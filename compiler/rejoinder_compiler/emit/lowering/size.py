@@ -5,7 +5,9 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from .references import DEFS
+from ...json_schema.keywords import Schema, choices_of
+from ...json_schema.references import resolve
+from ...json_schema.walk import children
 
 
 class Size(TypedDict, total=False):
@@ -32,33 +34,24 @@ _UNITS = {
 _ENOUGH_NODES = 20_000
 
 
-def measure(schema: dict[str, Any]) -> dict[str, int]:
+def measure(schema: Schema) -> dict[str, int]:
     """A shared definition counts once for each use, which is the most that a provider could count."""
     size = dict.fromkeys(_UNITS, 0)
-    pending: list[tuple[dict[str, Any], int, tuple[str, ...]]] = [(schema, 0, ())]
+    pending: list[tuple[Schema, int, tuple[str, ...]]] = [(schema, 0, ())]
     for _ in range(_ENOUGH_NODES):
         if not pending:
             return size
         node, depth, inside = pending.pop()
-        if "$ref" in node:
-            name = node["$ref"].removeprefix(DEFS)
-            if name not in inside:
-                pending.append((schema["$defs"][name], depth, (*inside, name)))
-        elif "anyOf" in node:
-            size["unions"] += 1
-            pending += [(branch, depth, inside) for branch in node["anyOf"]]
-        elif isinstance(node.get("type"), list):
-            size["unions"] += 1
-        if "items" in node:
-            size["depth"] = max(size["depth"], depth + 1)
-            pending.append((node["items"], depth + 1, inside))
+        if (ref := node.get("$ref")) and ref not in inside:
+            pending.append((resolve(ref, schema), depth, (*inside, ref)))
+        pending += [(child, depth + (keyword != "anyOf"), inside) for keyword, _, child in children(node)]
+        size["depth"] = max(size["depth"], depth)
+        size["unions"] += "anyOf" in node or isinstance(node.get("type"), list)
         if properties := node.get("properties"):
-            size["depth"] = max(size["depth"], depth + 1)
             size["properties"] += len(properties)
             size["optional"] += len(properties) - len(node.get("required", ()))
             size["characters"] += sum(map(len, properties))
-            pending += [(child, depth + 1, inside) for child in properties.values()]
-        if values := [node["const"]] if "const" in node else node.get("enum"):
+        if values := choices_of(node):
             characters = sum(len(str(value)) for value in values)
             size["enum_values"] += len(values)
             size["characters"] += characters

@@ -1,9 +1,8 @@
-"""Prints a live annotation as the expression that means the same to a type checker."""
+"""Reads a live annotation as the type that means the same to a type checker."""
 
 import ast
 import collections
 import enum
-import functools
 import keyword
 import re
 import sys
@@ -15,8 +14,11 @@ from typing_extensions import NoDefault
 from typing_inspection import typing_objects
 from typing_inspection.introspection import is_union_origin
 
-from ...importer.layout import alternatives
-from .imports import Imports
+from ...printing.imports import Imports
+from ...printing.layout import subscript as subscript
+from ...printing.layout import union as union
+from ...printing.python import PythonPrinter
+from ...printing.tree import NULL, Choice, Named, Type, union_of
 
 # Strict checkers refuse a bare generic, and these do not say how many arguments they take.
 _ARITY: dict[Any, int] = {
@@ -29,15 +31,6 @@ _ARITY: dict[Any, int] = {
 
 class Unimportable(Exception):
     """A type that no other file can name."""
-
-
-def subscript(generic: str, *arguments: ast.expr) -> ast.expr:
-    return ast.Subscript(ast.Name(generic), ast.Tuple(list(arguments)) if arguments[1:] else arguments[0])
-
-
-def union(members: Iterable[ast.expr]) -> ast.expr:
-    distinct = {ast.dump(each): each for member in members for each in alternatives(member)}
-    return functools.reduce(lambda left, right: ast.BinOp(left, ast.BitOr(), right), distinct.values())
 
 
 def address(value: Any, scopes: Iterable[Mapping[str, Any]] = ()) -> tuple[str, str]:
@@ -78,23 +71,26 @@ class Printer:
     ) -> None:
         """`scopes` are the modules where the annotations were written. The stub defines `declared` itself."""
         self._declared = declared
-        self._imports = imports
+        self._printer = PythonPrinter(imports)
         self._scopes = tuple(scopes)
         self._expanding: list[Any] = []
 
     def print(self, hint: Any) -> ast.expr:
         """Raises `Unimportable`."""
+        return self._printer.print(self._read(hint))
+
+    def _read(self, hint: Any) -> Type:
         origin, arguments = get_origin(hint), get_args(hint)
         if hint is None or hint is type(None):
-            return ast.Name("None")
+            return NULL
         if hint is ...:
-            return ast.Name("...")
+            return Named("...")
         if typing_objects.is_any(hint):
-            return ast.Name(self._imports.name("typing", "Any"))
+            return Named("Any", "typing")
         if typing_objects.is_literalstring(hint):
-            return self.print(str)
+            return self._read(str)
         if origin is Annotated or typing_objects.is_final(origin):
-            return self.print(arguments[0])
+            return self._read(arguments[0])
         if is_union_origin(origin) or typing_objects.is_literal(origin):
             return self._union(hint)
         if isinstance(hint, TypeVar):
@@ -104,75 +100,72 @@ class Printer:
         if (generic := getattr(hint, "__pydantic_generic_metadata__", None)) and generic["origin"]:
             origin, arguments = generic["origin"], generic["args"]
         if origin is tuple and getattr(hint, "__args__", None) == ():
-            return subscript(self._name(tuple), ast.Name("()"))
+            return Named("tuple", "builtins", (Named("()"),))
         return self._applied(origin or hint, arguments)
 
-    def _applied(self, generic: Any, arguments: tuple[Any, ...]) -> ast.expr:
+    def _applied(self, generic: Any, arguments: tuple[Any, ...]) -> Type:
         is_alias = typing_objects.is_typealiastype(generic)
         variables = getattr(generic, "__type_params__" if is_alias else "__parameters__", ())
         if not arguments:
             arguments = (Any, ...) if generic is tuple else variables or (Any,) * _ARITY.get(generic, 0)
         try:
-            name = self._name(generic)
+            name, module = self._name(generic)
         except Unimportable:
             if not is_alias or generic in self._expanding:
                 raise
             self._expanding.append(generic)
             try:
-                return self.print(generic.__value__[arguments] if variables else generic.__value__)
+                return self._read(generic.__value__[arguments] if variables else generic.__value__)
             finally:
                 self._expanding.pop()
-        return subscript(name, *map(self.print, arguments)) if arguments else ast.Name(name)
+        return Named(name, module, tuple(map(self._read, arguments)))
 
-    def _name(self, value: Any) -> str:
-        return self._declared.get(value) or self._imports.name(*address(value, self._scopes))
+    def _name(self, value: Any) -> tuple[str, str]:
+        """Its name, and the module to import it from."""
+        return (self._declared[value], "") if value in self._declared else address(value, self._scopes)[::-1]
 
-    def _unfilled(self, variable: Any) -> ast.expr:
+    def _unfilled(self, variable: Any) -> Type:
         """What checkers make of a type variable that was given no argument."""
         default = getattr(variable, "__default__", NoDefault)
-        return self.print(Any if default is NoDefault or default is None else default)
+        return self._read(Any if default is NoDefault or default is None else default)
 
-    def _recursive_alias(self, text: str) -> ast.expr:
+    def _recursive_alias(self, text: str) -> Type:
         """Evaluation leaves a name in place only where an alias refers to itself."""
         for scope in self._scopes:
             if text in scope and isinstance(scope[text], type):
-                return self.print(scope[text])
+                return self._read(scope[text])
             if text in scope and is_module_name(scope["__name__"]):
-                return ast.Name(self._imports.name(scope["__name__"], text))
+                return Named(text, scope["__name__"])
         raise Unimportable(text)
 
-    def _union(self, hint: Any) -> ast.expr:
-        """One `Literal` for all the values, and `None` last, as linters want them."""
+    def _union(self, hint: Any) -> Type:
         values: list[Any] = []
         types: list[Any] = []
         for member in get_args(hint) if is_union_origin(get_origin(hint)) else (hint,):
             if typing_objects.is_literal(get_origin(member)):
                 values += get_args(member)
-            elif member is type(None):
-                values.append(None)
             else:
                 types.append(member)
-        literals = [value for value in values if value is not None]
         # The typing standard has no literal floats.
-        types += [type(value) for value in literals if not isinstance(value, str | bytes | int | enum.Enum)]
-        printed = [self._value(each) for each in literals if isinstance(each, str | bytes | int | enum.Enum)]
-        members = [subscript(self._imports.name("typing", "Literal"), *printed)] if printed else []
-        return union([*members, *map(self.print, types), *([ast.Name("None")] if None in values else [])])
+        types += [type(each) for each in values if not isinstance(each, str | bytes | int | enum.Enum)]
+        held = tuple(self._value(each) for each in values if isinstance(each, str | bytes | int | enum.Enum))
+        return union_of([*([Choice(held)] if held else []), *map(self._read, types)])
 
-    def _value(self, value: Any) -> ast.expr:
+    def _value(self, value: Any) -> Any:
         if not isinstance(value, enum.Enum):
-            return ast.Constant(value)
+            return value
         if not is_module_name(value.name):  # such as a combination of flags
             raise Unimportable(repr(value))
-        return ast.Name(f"{self._name(type(value))}.{value.name}")
+        name, module = self._name(type(value))
+        return Named(f"{name}.{value.name}", module)
 
 
 class _ForPeople(Printer):
-    def _name(self, value: Any) -> str:
-        return str(getattr(value, "__name__", value))
+    def _name(self, value: Any) -> tuple[str, str]:
+        return str(getattr(value, "__name__", value)), ""
 
-    def _recursive_alias(self, text: str) -> ast.expr:
-        return ast.Name(text)
+    def _recursive_alias(self, text: str) -> Type:
+        return Named(text)
 
 
 def readable(hint: Any) -> str:

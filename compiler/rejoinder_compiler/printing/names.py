@@ -8,20 +8,8 @@ from pydantic import BaseModel
 
 from ..ir.names import claim, pascal_case
 
-IMPORTS = {
-    "dt": "import datetime as dt",
-    "re": "import re",
-    **dict.fromkeys(("Annotated", "Any", "Literal"), "typing"),
-    "UUID": "uuid",
-    **dict.fromkeys(("ConfigDict", "Field"), "pydantic"),
-    "tool": "rejoinder",
-    **dict.fromkeys(("Content", "ImportedModel", "ImportedTools", "Omittable", "forwarded"), "rejoinder.mcp"),
-}
-# A method or a field with one of these names would hide it from the rest of the class body.
-IN_SCOPE = frozenset(
-    {*IMPORTS, "bool", "dict", "float", "int", "list", "str", "tuple", "NotImplementedError"}
-)
-NOT_FIELDS = IN_SCOPE | {*dir(BaseModel), *dir(type(BaseModel)), "Config"}
+MODEL_MEMBERS = frozenset({*dir(BaseModel), *dir(type(BaseModel)), "Config"})
+"""A field of a pydantic model cannot have one of these names."""
 
 
 def is_name(text: str) -> bool:
@@ -39,7 +27,8 @@ def member_names(originals: Sequence[str], reserved: Collection[str], filler: st
             text = "_".join(_words(text)).strip("_")
             if not text[:1].isidentifier():
                 text = f"{filler}_{text}".rstrip("_")
-            if not is_name(text) or text in reserved:
+            text += "_" * (not is_name(text))
+            while text in reserved:
                 text += "_"
             text = claim(text, taken)
         names.append(text)

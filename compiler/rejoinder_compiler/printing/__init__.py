@@ -1,0 +1,1 @@
+"""Types as one tree, and the printers that write it as Python and as TypeScript."""
