@@ -48,7 +48,7 @@ def test_new_kinds_of_failure_are_no_change(name):
 
 
 def test_the_kinds_of_a_users_own_failure_still_count():
-    old, new = (agent(output=model("Failure", kind=each)) for each in (Literal["a", "b"], Literal["a", "c"]))
+    old, new = (agent(find=plain(model("Failure", kind=Literal["a", each]))) for each in "bc")
     assert [change.rule for change in diff(old, new).changes] == ["enum-value-added"]
 
 
