@@ -40,6 +40,34 @@ def test_an_upgrade_changes_no_contract():
     assert diff(SAVED / "version-1-library-types.json", Archive).changes == ()
 
 
+def answering(schema, version):
+    contract = json.loads(VERSION_1.read_bytes())
+    contract["x-rejoinder"]["version"] = version
+    contract["$defs"]["Answer"] = schema
+    for name, field in (("ShopResponse", "final_output"), ("Question", "text")):
+        contract["$defs"][name]["properties"][field] = {"$ref": "#/$defs/Answer"}
+    return contract
+
+
+MOMENT, LOCAL = ({"type": "string", "format": each} for each in ("date-time", "date-time-local"))
+FLAG, MAP = {"type": "integer", "enum": [1, 4]}, {"type": "object"}
+
+
+@pytest.mark.parametrize(
+    ("loose", "exact", "changed"),
+    [
+        (MOMENT, {"anyOf": [MOMENT, LOCAL]}, {"type": "string"}),
+        (MOMENT, LOCAL, {"type": "string", "format": "time-local"}),
+        (FLAG, *({"type": "integer", "minimum": 0, "maximum": each} for each in (5, 7))),
+        (MAP, *(MAP | {"propertyNames": {"enum": list(each)}} for each in ("12", "ab"))),
+    ],
+)
+def test_what_version_1_described_loosely(loose, exact, changed):
+    assert diff(answering(loose, 1), answering(exact, 2)).changes == ()
+    assert not diff(answering(loose, 1), answering(changed, 2)).ok
+    assert not diff(answering(loose, 2), answering(exact, 2)).ok
+
+
 @pytest.mark.parametrize("name", ["Failure", "FailedCall"])
 def test_new_kinds_of_failure_are_no_change(name):
     earlier = json.loads(VERSION_1.read_bytes())

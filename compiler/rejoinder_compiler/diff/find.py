@@ -8,6 +8,7 @@ from .comparison import Comparison
 from .judge import Judge
 from .shapes import Shapes
 from .stored import Manifest, Stored, StoredAgent
+from .version_1 import as_version_1
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +23,8 @@ class _Place:
 
 
 def find_changes(old: Stored, new: Stored) -> list[Change]:
+    if old.manifest.version == 1 < new.manifest.version:
+        new = as_version_1(new, old)
     pausing = _pausing(old.manifest)
     places = list(_places(old.manifest, new.manifest, pausing))
     shapes = Shapes(old), Shapes(new)

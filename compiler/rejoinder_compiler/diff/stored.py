@@ -13,7 +13,7 @@ from ..emit.contracts.formats import FAILURES, VERSION
 from ..emit.contracts.standard import from_standard
 from ..json_schema.files import SourceError, parse_json, read_json
 from ..json_schema.keywords import BOUNDS, COUNTS, ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP, Schema
-from ..json_schema.references import DEFS, name_in, references_in
+from ..json_schema.references import names_in
 
 NOTHING: Schema = {"anyOf": []}
 """How the schema `false` is read. `true` is read as `{}`."""
@@ -71,6 +71,7 @@ class StoredAgent(BaseModel, strict=True):
 
 
 class Manifest(BaseModel, strict=True):
+    version: int
     agent: str
     event: str
     agents: dict[str, StoredAgent]
@@ -129,7 +130,7 @@ def _check_names(contract: Stored) -> None:
         agents += agent.links.values()
         used += [agent.input, *(tool.arguments for tool in agent.tools.values())]
     for schema in (contract.root, *contract.definitions.values()):
-        used += [name_in(ref) for ref in references_in(schema) if ref.startswith(DEFS)]
+        used += names_in(schema)
     if "$ref" not in contract.root:
         raise contract.damaged("its root has no `$ref`")
     for names, known in ((agents, manifest.agents), (used, contract.definitions)):

@@ -9,7 +9,7 @@ from pydantic_core import CoreSchema, InitErrorDetails, PydanticCustomError, Val
 
 from ..ir.names import claim, pascal_case
 from ..json_schema.keywords import DOCUMENT, MEANINGFUL, NOTES, Schema
-from ..json_schema.references import reference_graph, resolve
+from ..json_schema.references import resolve, targets
 from ..json_schema.walk import rewrite
 
 
@@ -25,10 +25,11 @@ class OutputSchema:
             raise ValueError("it must describe an object")
         self._names = {"#": name}
         taken = {name}
-        for ref in list(reference_graph(["#"], lambda ref: resolve(ref, schema)))[1:]:
-            if resolve(ref, schema) is None:
+        for ref, target in targets(schema, schema).items():
+            if target is None:
                 raise ValueError(f"`$ref` {ref!r} points to nothing inside the schema")
-            self._names[ref] = claim(name + pascal_case(ref.split("/")[-1]), taken)
+            if ref != "#":
+                self._names[ref] = claim(name + pascal_case(ref.split("/")[-1]), taken)
         self._validator = jsonschema.Draft202012Validator(schema, format_checker=jsonschema.FormatChecker())
 
     def _check(self, value: Any) -> Any:

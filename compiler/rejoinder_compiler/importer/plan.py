@@ -73,7 +73,10 @@ def _plan_tool(plan: Plan, definition: Definition) -> PlannedTool:
 def _reading(plan: Plan, label: str, schema: Any, hint: str, side: Side) -> Iterator[SchemaReader]:
     try:
         reader = SchemaReader(_strict_json(schema), hint, side, plan.models)
-        yield reader
+        try:
+            yield reader
+        except SchemaError as error:
+            raise SchemaError(f"{reader.path}: {error}") from None
     except RecursionError:
         raise SchemaError(f"{side}: the schema is nested too deeply, or contains itself") from None
     plan.notes += (f"{label}: {note}" for note in reader.notes)

@@ -4,11 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Literal
 
 from ..json_schema.keywords import Schema, pick, types_of, whole
-from ..json_schema.references import reference_graph, references_in, resolve
+from ..json_schema.references import targets
 from ..printing import tree
 from ..printing.checks import fits
 from ..printing.tree import ANYTHING, NOTHING, Field, Type
@@ -71,26 +70,25 @@ class SchemaReader:
         self._open: set[Model] = set()
         self._steps = 0
 
+    @property
+    def path(self) -> str:
+        """Where in the schema it is reading."""
+        return self._place.path
+
     def parameters(self) -> list[Field]:
-        try:
-            node = self._one_object(self._root)
-            if _map_values(node) is not False and node.keys() & {"additionalProperties", "patternProperties"}:
-                self._note("it allows arguments that it does not name, and those are refused")
-            self._unchecked(node)
-            return self._fields(node, self._top)
-        except SchemaError as error:
-            raise SchemaError(f"{self._place.path}: {error}") from None
+        node = self._one_object(self._root)
+        if _map_values(node) is not False and node.keys() & {"additionalProperties", "patternProperties"}:
+            self._note("it allows arguments that it does not name, and those are refused")
+        self._unchecked(node)
+        return self._fields(node, self._top)
 
     def value(self) -> Type:
-        try:
-            if (type := self._read(self._root, self._top)) == NOTHING:
-                raise SchemaError("no value fits it")
-        except SchemaError as error:
-            raise SchemaError(f"{self._place.path}: {error}") from None
+        if (type := self._read(self._root, self._top)) == NOTHING:
+            raise SchemaError("no value fits it")
         return tree.Named(type.name) if isinstance(type, tree.Named) else type
 
     def _note(self, message: str) -> None:
-        self.notes[f"{self._place.path}: {message}"] = None
+        self.notes[f"{self.path}: {message}"] = None
 
     def _flatten(self, raw: Any) -> Schema:
         return flatten(raw, self._root, self._note, self._step)
@@ -243,9 +241,7 @@ class SchemaReader:
         entries = _map_values(node)
         shape = pick(node, "properties", "required") | {"additionalProperties": entries}
         # Tools share a model only where the source names it, and all that it refers to is the same.
-        target = partial(resolve, root=self._root)
-        referred = map(target, reference_graph(references_in(shape), target))
-        key = (self._side, named or self._top.hint, json.dumps([shape, *referred]))
+        key = (self._side, named or self._top.hint, json.dumps([shape, targets(shape, self._root)]))
         if model := self._models.known.get(key):
             self._models.recursive |= model in self._open
             return model

@@ -38,21 +38,31 @@ def references_in(schema: Any) -> list[str]:
     return [node["$ref"] for node in walk(schema) if isinstance(node.get("$ref"), str)]
 
 
-def reference_graph(starts: Iterable[str], target: Callable[[str], Any]) -> dict[str, list[str]]:
-    """Each reference that `starts` lead to, nearest first, with the references that its target holds."""
+def names_in(schema: Any) -> list[str]:
+    """The definitions that it refers to."""
+    return [name_in(ref) for ref in references_in(schema) if ref.startswith(DEFS)]
+
+
+def reached(starts: Iterable[str], onward: Callable[[str], list[str]]) -> dict[str, list[str]]:
+    """Each reference that `starts` lead to, nearest first, with those that `onward` gives for it."""
     graph: dict[str, list[str]] = {}
     pending = list(starts)
     for ref in pending:
         if ref not in graph:
-            graph[ref] = references_in(target(ref))
+            graph[ref] = onward(ref)
             pending += graph[ref]
     return graph
 
 
+def targets(schema: Any, root: Any) -> dict[str, Any]:
+    """What each reference that `schema` leads to points at, nearest first."""
+    refs = reached(references_in(schema), lambda ref: references_in(resolve(ref, root)))
+    return {ref: resolve(ref, root) for ref in refs}
+
+
 def reachable(names: Iterable[str], definitions: Mapping[str, Schema]) -> dict[str, Schema]:
     """The definitions that `names` lead to, nearest first."""
-    graph = reference_graph((DEFS + name for name in names), lambda ref: definitions.get(name_in(ref)))
-    return {name_in(ref): definitions[name_in(ref)] for ref in graph if ref.startswith(DEFS)}
+    return {name: definitions[name] for name in reached(names, lambda name: names_in(definitions[name]))}
 
 
 def repoint(schema: Any, target: Callable[[str], str]) -> Any:

@@ -80,8 +80,8 @@ def _field(field: tree.Field) -> str:
 def _comment(type: Type) -> str:
     notes = type.notes
     lines = [_as_text(line) for line in notes.get("description", "").strip().splitlines()]
-    if "format" in notes:
-        lines.append(f"@format {_as_text(' '.join(notes['format'].split()))}")
+    if formats := [each.notes["format"] for each in (type, *tree.options_of(type)) if "format" in each.notes]:
+        lines.append(f"@format {_as_text(' '.join(' | '.join(dict.fromkeys(formats)).split()))}")
     if "default" in notes:
         lines.append(f"@default {_as_text(json.dumps(notes['default']))}")
     if notes.get("deprecated"):

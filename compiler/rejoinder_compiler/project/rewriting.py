@@ -10,8 +10,8 @@ import libcst as cst
 from libcst.helpers import get_full_name_for_node
 
 from ..diagnostics import DeclarationError, Diagnostic, Location
-from ..emit.stubs.imports import import_statement
 from ..emit.stubs.naming import types_stem
+from ..printing.imports import import_statement
 from .sources import Module
 
 _FUTURE, _STANDARD, _THIRD_PARTY, _FIRST_PARTY, _RELATIVE = range(5)

@@ -5,10 +5,12 @@ from typing import Any
 from pydantic.json_schema import JsonSchemaMode
 from pydantic_core import MISSING
 
+from ...json_schema.keywords import Schema, choices_of
+from ...json_schema.references import name_in
+from ...json_schema.walk import rewrite
 from ...values.schema_nodes import is_masked
 from ...values.value_type import CompactSchema
 from .naming import Origin
-from .schemas import Schema, choices_of, name_in, rewrite
 
 
 class Describer(CompactSchema):

@@ -9,10 +9,10 @@ from pydantic import TypeAdapter
 from ...compiled import CompiledAgent
 from ...ir.classes import Class, held_by
 from ...ir.declared import Tool
-from ..lowering.references import DEFS
+from ...json_schema.keywords import Schema
+from ...json_schema.references import DEFS, name_in, reachable, reference, repoint
 from .describer import Describer
 from .naming import assign_names
-from .schemas import Schema, name_in, reachable, reference, repoint
 
 MANIFEST = "x-rejoinder"
 VERSION = 1

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...ir.names import claim, pascal_case
-from .schemas import Schema, repoint
+from ...json_schema.keywords import Schema
+from ...json_schema.references import repoint
 
 
 @dataclass(frozen=True, slots=True)

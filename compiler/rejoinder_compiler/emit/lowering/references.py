@@ -5,8 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from ...json_schema.keywords import Schema
-from ...json_schema.references import DEFS as DEFS
-from ...json_schema.references import reference_graph, resolve
+from ...json_schema.references import reached, references_in, resolve
 
 _SMALL = 600
 
@@ -23,13 +22,7 @@ class References:
 
     def is_recursive(self, ref: str) -> bool:
         if ref not in self._recursive:
-            reached: set[str] = set()
-            pending = list(self._graph[ref])
-            while pending and ref not in reached:
-                if (other := pending.pop()) not in reached:
-                    reached.add(other)
-                    pending += self._graph[other]
-            self._recursive[ref] = ref in reached
+            self._recursive[ref] = ref in reached(self._graph[ref], self._graph.__getitem__)
         return self._recursive[ref]
 
     def is_inlined(self, ref: str) -> bool:
@@ -62,7 +55,7 @@ class References:
 
     @cached_property
     def _graph(self) -> dict[str, list[str]]:
-        return reference_graph(["#"], self.target)
+        return reached(["#"], lambda ref: references_in(self.target(ref)))
 
     @cached_property
     def _uses(self) -> Counter[str]:

@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass, field
 
-from ...importer.layout import WIDTH, docstring, statement
+from ...printing.layout import WIDTH, docstring, statement
 
 
 @dataclass(slots=True)

@@ -10,15 +10,15 @@ from rejoinder_templates import render
 
 from ...compiled import CompiledAgent, compiled
 from ...diagnostics import DeclarationError, Diagnostic, Location
-from ...importer.layout import statement
 from ...ir.classes import Class, Field, OneOf, Tag
 from ...ir.declared import Tool
 from ...ir.returned import STATUSES
+from ...printing.imports import Imports
+from ...printing.layout import statement, subscript, union
 from ...values.value_type import ValueType
 from .classes import StubClass, argument
-from .imports import Imports
 from .naming import MARK
-from .printing import Printer, Unimportable, address, subscript, union
+from .printing import Printer, Unimportable, address
 
 _METHODS = (
     "run run_sync resume resume_sync stream stream_resume restore calls output_or_raise resolve outcome"

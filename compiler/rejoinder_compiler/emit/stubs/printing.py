@@ -15,8 +15,6 @@ from typing_inspection import typing_objects
 from typing_inspection.introspection import is_union_origin
 
 from ...printing.imports import Imports
-from ...printing.layout import subscript as subscript
-from ...printing.layout import union as union
 from ...printing.python import PythonPrinter
 from ...printing.tree import NULL, Choice, Named, Type, union_of
 

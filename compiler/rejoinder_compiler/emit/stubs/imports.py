@@ -1,3 +1,0 @@
-from ...printing.imports import Imports, import_statement
-
-__all__ = ["Imports", "import_statement"]

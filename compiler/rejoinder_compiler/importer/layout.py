@@ -1,3 +1,0 @@
-from ..printing.layout import WIDTH, docstring, statement
-
-__all__ = ["WIDTH", "docstring", "statement"]
