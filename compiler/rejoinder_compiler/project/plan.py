@@ -12,7 +12,7 @@ from ..diagnostics import DeclarationError, Diagnostic, Location
 from ..emit.stubs.emitter import emit
 from ..emit.stubs.naming import MIXIN, generated_files, is_foreign, is_generated, source_of, types_stem
 from ..emit.stubs.printing import Unimportable, address
-from .binding import bind, choose_mixins
+from .binding import choose_mixins
 from .discovery import classes_in
 from .sources import Module, Project
 
@@ -20,13 +20,13 @@ Plan = dict[Path, bytes | None]
 """What each file should hold. `None` deletes it."""
 
 
-def plan_module(module: Module, live: ModuleType, in_build: Container[Path]) -> Plan:
-    """`in_build` are all the sources that are built with it. Raises `DeclarationError`."""
+def plan_types(module: Module, live: ModuleType, in_build: Container[Path]) -> tuple[Plan, dict[str, str]]:
+    """Its generated files and its agents' mixins. `in_build` are all the sources of this build."""
     agents = dict(_agents(module, live))
     mixins = choose_mixins(module.source, agents)
     files = generated_files(module.source.file)
     if not agents:
-        return {module.source.file: bind(module, {})} | {file: None for file in files if is_generated(file)}
+        return {file: None for file in files if is_generated(file)}, {}
     problems: list[Diagnostic] = []
     for agent in agents.values():
         try:
@@ -37,8 +37,7 @@ def plan_module(module: Module, live: ModuleType, in_build: Container[Path]) -> 
         raise DeclarationError(problems)
     named = {agent: mixins[name] for name, agent in agents.items()}
     texts = emit(named, module.package, lambda agent: _stub_of(agent.cls, in_build))
-    generated = {file: text.encode() for file, text in zip(files, texts, strict=True)}
-    return {**generated, module.source.file: bind(module, mixins)}
+    return {file: text.encode() for file, text in zip(files, texts, strict=True)}, mixins
 
 
 def refuse_foreign_files(module: Module) -> None:
@@ -52,14 +51,11 @@ def refuse_foreign_files(module: Module) -> None:
         )
 
 
-def orphans(project: Project) -> Plan:
+def orphans(project: Project) -> Iterator[Path]:
     """Generated files whose source was deleted or renamed."""
-    sources = {file: source_of(file) for file in project.files}
-    return {
-        file: None
-        for file, source in sources.items()
-        if source and not source.exists() and is_generated(file)
-    }
+    for file in project.files:
+        if (source := source_of(file)) and not source.exists() and is_generated(file):
+            yield file
 
 
 def _agents(module: Module, live: ModuleType) -> Iterator[tuple[str, CompiledAgent]]:

@@ -165,7 +165,7 @@ def _defines(node: cst.CSTNode, agents: Iterable[str]) -> bool:
 def _with_import(body: Sequence[Any], new: Any, module: Module, agents: Iterable[str]) -> list[Any]:
     """Puts `new` where a sorter would, in the last imports before the agents.
 
-    By then the file has made any change to `sys.path`, and has imported `rejoinder.beside`.
+    By then the file has made any change to `sys.path`, and has imported `rejoinder`, which adds the finder.
     """
     first = next(index for index, each in enumerate(body) if _defines(each, agents))
     is_import = [

@@ -1,6 +1,7 @@
 """`[tool.rejoinder]`, from the nearest pyproject.toml."""
 
 import tomllib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,14 @@ class SettingsError(ValueError):
 class Settings:
     folder: Path
     """What every path in the settings is relative to."""
-    paths: tuple[str, ...] = ()
+    paths: Sequence[str] = ()
     """Where `rejoinder build` looks when it is given no path."""
-    exclude: tuple[str, ...] = ()
+    exclude: Sequence[str] = ()
     """Glob patterns of files and folders in which it does not look."""
-    import_roots: tuple[str, ...] = ()
+    import_roots: Sequence[str] = ()
     """Folders that modules are imported from, where that cannot be told from the files."""
+    import_timeout: float | None = None
+    django_settings: str = ""
     exports: Any = ()
     """As written. `rejoinder export` checks it."""
     diff: Any = None
@@ -30,8 +33,13 @@ class Settings:
         return self.folder / "pyproject.toml"
 
 
-_LISTS = ("paths", "exclude", "import-roots")
-_RAW = ("exports", "diff")
+_TEXTS = lambda value: type(value) is list and all(type(each) is str for each in value), "a list of strings"
+_KINDS: dict[str, tuple[Callable[[Any], bool], str]] = {
+    **dict.fromkeys(("paths", "exclude", "import-roots"), _TEXTS),
+    "import-timeout": (lambda value: type(value) in (int, float) and value > 0, "seconds, more than 0"),
+    "django-settings": (lambda value: type(value) is str, "the name of a module"),
+    **dict.fromkeys(("exports", "diff"), (lambda value: True, "")),
+}
 
 
 def load_settings(start: Path | None = None) -> Settings:
@@ -43,16 +51,14 @@ def load_settings(start: Path | None = None) -> Settings:
     file = folder / "pyproject.toml"
     try:
         table = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {}).get("rejoinder", {})
-        unknown = sorted(table.keys() - {*_LISTS, *_RAW})
+        unknown = sorted(table.keys() - _KINDS.keys())
     except (OSError, ValueError, AttributeError) as error:
         raise SettingsError(f"cannot read [tool.rejoinder] in {file}: {error}") from None
     if unknown:
-        known = ", ".join((*_LISTS, *_RAW))
+        known = ", ".join(_KINDS)
         raise SettingsError(f"{file}: [tool.rejoinder] has no setting `{unknown[0]}`; it takes: {known}")
-    values = {key: table[key] for key in _RAW if key in table}
-    for key in _LISTS:
-        value = table.get(key, [])
-        if not (isinstance(value, list) and all(isinstance(each, str) for each in value)):
-            raise SettingsError(f"{file}: `{key}` in [tool.rejoinder] must be a list of strings")
-        values[key.replace("-", "_")] = tuple(value)
-    return Settings(folder, **values)
+    for key, value in table.items():
+        is_valid, wanted = _KINDS[key]
+        if not is_valid(value):
+            raise SettingsError(f"{file}: `{key}` in [tool.rejoinder] must be {wanted}")
+    return Settings(folder, **{key.replace("-", "_"): value for key, value in table.items()})

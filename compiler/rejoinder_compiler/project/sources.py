@@ -59,8 +59,9 @@ class Source:
             return False
         # A file that was renamed, or an agent that was moved here, is still bound to the old module.
         is_beside = parents[-1:] == [self.file.parent.name] or (not parents and node.level < 2)
-        was_ours = is_beside and any(MIXIN.fullmatch(alias.name) for alias in node.names)
-        return stem == types_stem(self.file) or was_ours
+        own = {f"{each.name}Types" for each in self.statements if isinstance(each, ast.ClassDef)}
+        mixins = {alias.name for alias in node.names if MIXIN.fullmatch(alias.name)}
+        return stem == types_stem(self.file) or bool(mixins if is_beside else mixins & own)
 
     @cached_property
     def bindings(self) -> list[ast.ImportFrom]:
@@ -114,7 +115,7 @@ class Module:
     def types_import(self) -> str:
         """What follows `from` in the import that binds it.
 
-        `rejoinder.beside` makes up for a bare or an absolute import that does not fit how the file was
+        The import finder makes up for a bare or an absolute import that does not fit how the file was
         started. Nothing can make up for a relative one, so that is for files that stay in their package.
         """
         source, stem = self.source, types_stem(self.source.file)

@@ -122,7 +122,7 @@ class BaseAgent(_Fields, Generic[Output, Input]):
         except DeclarationError as error:
             if not building.in_progress:
                 raise
-            building.wrong_classes.append(error)
+            building.problems.extend(error.diagnostics)
 
     def build_instructions(self) -> str | Awaitable[str]:
         """Override it, sync or async, to compute the instructions for each run."""

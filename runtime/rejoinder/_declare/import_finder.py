@@ -25,16 +25,19 @@ class GeneratedModuleFinder:
     """Asked last, and only answers a file that imports its own generated module."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        # The name alone cannot rule an import out: Python asks for `shop` before `shop._agents_types`.
         importer = next((each.f_code for each in frames() if each.f_code.co_name == "<module>"), None)
-        if importer is None or not Path(importer.co_filename).name:
+        if importer is None or not importer.co_filename.endswith(".py"):
             return None
-        file, _ = generated_files(Path(importer.co_filename))
         for imported in importer.co_names:
-            if imported.rpartition(".")[2] == file.stem and is_generated(file):
+            if imported.endswith("_types") and f"{imported}.".startswith(f"{name}."):
+                file, _ = generated_files(Path(importer.co_filename))
+                if imported.rpartition(".")[2] != file.stem or not is_generated(file):
+                    continue
                 if imported == name:
                     return spec_from_file_location(name, file)
-                if imported.startswith(f"{name}."):  # empty, so that nothing else runs or becomes importable
-                    return ModuleSpec(name, None, is_package=True)
+                # An empty package, so that nothing else runs or becomes importable.
+                return ModuleSpec(name, None, is_package=True)
         return None
 
 

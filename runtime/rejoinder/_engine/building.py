@@ -1,10 +1,12 @@
 """What changes in the process where `rejoinder build` imports a project's modules."""
 
+from typing import Any
+
 in_progress = False
 """While it is set no run starts, and a wrong class does not stop the import of its module."""
 
-wrong_classes: list[Exception] = []
-"""The `DeclarationError` of each such class."""
+problems: list[Any] = []
+"""The diagnostics of such classes."""
 
 
 class RunRefused(BaseException):

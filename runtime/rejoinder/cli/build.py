@@ -6,19 +6,17 @@ import difflib
 import os
 import subprocess
 import sys
-from collections import defaultdict
 from pathlib import Path
 
 from rejoinder_compiler.diagnostics import DeclarationError, Diagnostic, Location
 from rejoinder_compiler.emit.stubs.naming import is_generated
-from rejoinder_compiler.project.discovery import agent_modules
 from rejoinder_compiler.project.files import write_together
-from rejoinder_compiler.project.plan import Plan, orphans, plan_module, refuse_foreign_files
+from rejoinder_compiler.project.plan import Plan
 from rejoinder_compiler.project.settings import load_settings
-from rejoinder_compiler.project.sources import Module, Project
+from rejoinder_compiler.project.sources import Project
 
 from .errors import UsageError
-from .importing import collecting, importing, load
+from .planning import plan_build
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,34 +66,13 @@ def _projects(paths: list[Path]) -> list[Project]:
 
 
 def _plan(projects: list[Project]) -> Plan:
-    modules: dict[Path, Module] = {}
-    groups: dict[tuple[Path, ...], list[Module]] = defaultdict(list)
-    plan: Plan = {}
-    for project in projects:
-        plan |= orphans(project)
-        for module in agent_modules(project):
-            if modules.setdefault(module.source.file, module) is module:
-                groups[tuple(project.search_path(module.root))].append(module)
-    problems: list[Diagnostic] = []
-    for folders, group in groups.items():
-        with importing(modules.values(), folders):
-            for module in group:
-                try:
-                    refuse_foreign_files(module)
-                    with collecting(problems):
-                        live = load(module)
-                    plan |= plan_module(module, live, modules)
-                except DeclarationError as error:
-                    problems += error.diagnostics
-    if problems:
-        raise DeclarationError(dict.fromkeys(map(_with_short_path, problems)))
-    if edited := [file for file, module in modules.items() if file.read_bytes() != module.source.data]:
-        raise UsageError(f"{_shown(edited[0])} was saved during the build; no file was changed")
-    for project in {each.folder: each for each in projects if each.settings.exports}.values():
-        from .export import configured_exports
-
-        with importing(modules.values(), project.search_path(project.folder)):
-            plan |= {file: text.encode() for file, text in configured_exports(project.settings).items()}
+    try:
+        plan, modules = plan_build(projects)
+    except DeclarationError as error:
+        raise DeclarationError(dict.fromkeys(map(_with_short_path, error.diagnostics))) from None
+    for source in (module.source for module in modules):
+        if source.file.read_bytes() != source.data:
+            raise UsageError(f"{_shown(source.file)} was saved during the build; no file was changed")
     return plan
 
 

@@ -3,15 +3,19 @@
 import argparse
 import contextlib
 import sys
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
 from rejoinder_compiler.emit.contracts.document import NOTICE
 from rejoinder_compiler.project.files import write_atomically
 from rejoinder_compiler.project.settings import Settings
+from rejoinder_compiler.project.sources import Project
 
 from .._declare.agent import BaseAgent
-from ..contracts import FORMATS, export
+from ..contracts import FORMATS, Format, export
 from . import target
 from .errors import UsageError
 
@@ -38,31 +42,64 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def configured_exports(settings: Settings) -> dict[Path, str]:
-    """The text of each file that `exports` in `[tool.rejoinder]` lists."""
+@dataclass(frozen=True, slots=True)
+class ConfiguredExport:
+    """An entry of `exports` in `[tool.rejoinder]`."""
+
+    number: int
+    target: str
+    format: Format
+    output: Path
+    root: Path
+    """The folder that its module is imported from."""
+    module: str
+
+    def text(self, settings: Settings) -> str:
+        """In a build's child process, where the module is usually imported already."""
+        with _in_entry(self.number, settings), contextlib.chdir(settings.folder):
+            module = target.import_named(self.module, target.source_of(self.target), settings)
+            agent = target.agent_in(module, self.target)
+            _protect_source(self.output)
+            return export(agent, self.format)
+
+
+def configured_exports(project: Project, sources: Container[Path]) -> list[ConfiguredExport]:
+    """Nothing is imported. `sources` are the agents' files, which no export may replace."""
+    settings = project.settings
     if not isinstance(settings.exports, list | tuple):
         raise UsageError(f"{settings.file}: `exports` must be a list of tables such as {_EXAMPLE}")
-    texts: dict[Path, str] = {}
+    exports: dict[Path, ConfiguredExport] = {}
     for number, entry in enumerate(settings.exports, 1):
-        try:
+        with _in_entry(number, settings):
             _check(entry)
-            path = (settings.folder / entry["output"]).resolve()
-            if path in texts:
+            output = (settings.folder / entry["output"]).resolve()
+            if output in exports:
                 raise UsageError(f"an earlier entry also writes {entry['output']}")
-            with contextlib.chdir(settings.folder), _kept_apart(entry["target"]):
-                texts[path] = export(load_quietly(entry["target"]), entry["format"])
-                _protect_source(path)
-        except UsageError as error:
-            raise UsageError(f"{settings.file}: entry {number} of `exports`: {error}") from None
-    return texts
+            if output in sources:
+                raise UsageError(f"{output} defines agents; choose another file to write")
+            root, module = _locate(target.source_of(entry["target"]), project)
+            exports[output] = ConfiguredExport(number, entry["target"], entry["format"], output, root, module)
+    return [*exports.values()]
 
 
-def _kept_apart(name: str) -> contextlib.AbstractContextManager[None]:
-    """Two targets may each be an `agents.py`, in different folders."""
-    from .importing import importing  # libcst is slow to import, and only `build` comes here
+def _locate(source: str, project: Project) -> tuple[Path, str]:
+    """The folder to import a target's file or module from, and its name there."""
+    if source.endswith(".py"):
+        if not (file := project.folder / source).is_file():
+            raise UsageError(f"there is no file {source}")
+        module = project.module(file.resolve())
+        return module.root, module.name
+    top = source.partition(".")[0]
+    roots = project.search_path(project.folder)
+    return next((each for each in roots if PathFinder.find_spec(top, [str(each)])), project.folder), source
 
-    file = Path(name.rpartition(":")[0])
-    return importing((), [target.module_of(file)[0]] if file.suffix == ".py" and file.is_file() else [])
+
+@contextlib.contextmanager
+def _in_entry(number: int, settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{settings.file}: entry {number} of `exports`: {error}") from None
 
 
 def _check(entry: Any) -> None:

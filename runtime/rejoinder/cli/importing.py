@@ -1,30 +1,29 @@
 """Imports agent modules for `rejoinder build`, whatever state their generated files are in."""
 
 import ast
-import contextlib
 import importlib
-import io
 import sys
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
-from unittest import mock
 
 from rejoinder_compiler.diagnostics import DeclarationError, Diagnostic, Location
 from rejoinder_compiler.emit.stubs.naming import is_foreign, is_generated, source_of
 from rejoinder_compiler.emit.stubs.printing import is_module_name
-from rejoinder_compiler.project.binding import imported_mixins, spelling, stray_mixins
+from rejoinder_compiler.project.binding import imported_mixins, stray_mixins
 from rejoinder_compiler.project.discovery import classes_in
+from rejoinder_compiler.project.settings import Settings
 from rejoinder_compiler.project.sources import Module, Source
 
 from .._declare import agent
 from .._engine import building
 from ..generated import live_type
+from .import_errors import import_failure
 
 
 def _define_empty(module: ModuleType, names: Iterable[str]) -> None:
@@ -32,13 +31,20 @@ def _define_empty(module: ModuleType, names: Iterable[str]) -> None:
 
 
 class _SourceLoader(SourceFileLoader):
-    def __init__(self, name: str, source: Source) -> None:
-        super().__init__(name, str(source.file))
-        self.source = source
+    def __init__(self, name: str, module: Module) -> None:
+        super().__init__(name, str(module.source.file))
+        self.source = module.source
+        self.types_import = module.types_import
 
     def get_code(self, fullname: str) -> CodeType:
-        # Cached bytecode misses an edit of the same size in the same second.
-        return compile(self.source.data, self.path, "exec", dont_inherit=True)
+        """With its import of types as the build will write it: the file may have moved since the last."""
+        # Cached bytecode would also miss an edit of the same size in the same second.
+        source = self.source
+        if isinstance(source.parsed, Exception):
+            raise source.parsed
+        for node in source.bindings:
+            node.module, node.level = self.types_import.lstrip("."), int(self.types_import.startswith("."))
+        return compile(source.parsed, self.path, "exec", dont_inherit=True, optimize=0)
 
     def exec_module(self, module: ModuleType) -> None:
         _define_empty(module, stray_mixins(self.source))
@@ -85,12 +91,8 @@ def _linked_agents(source: Source, name: str) -> list[str]:
 
 class _Finder:
     def __init__(self, modules: Iterable[Module]) -> None:
-        self.sources = {module.source.file: module.source for module in modules}
-        self.bound = {
-            file.with_name(f"{spelling(node).rpartition('.')[2]}.py")
-            for file, source in self.sources.items()
-            for node in source.bindings
-        }
+        self.modules = {module.source.file: module for module in modules}
+        self.names = {name for file in self.modules for name in (file.stem, file.parent.name)}
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         last = name.rpartition(".")[2]
@@ -98,63 +100,29 @@ class _Finder:
             for folder in sys.path if path is None else path:
                 file = Path(folder, f"{last}.py").resolve()
                 source = source_of(file)
-                is_missing = not file.exists() and (file in self.bound or (source and source.is_file()))
-                if is_missing or (source in self.sources and not is_foreign(file)):
+                is_missing = not file.exists() and source and source.is_file()
+                if is_missing or (source in self.modules and not is_foreign(file)):
                     return spec_from_file_location(name, file, loader=_StandIn(name, str(file)))
                 if is_generated(file):
                     return None
-        if any(last in (file.stem, file.parent.name) for file in self.sources):
+        if last in self.names:
             spec = PathFinder.find_spec(name, path)
-            if spec and spec.origin and (found := self.sources.get(Path(spec.origin).resolve())):
-                spec.loader, spec.origin = _SourceLoader(name, found), str(found.file)
+            if spec and spec.origin and (found := self.modules.get(Path(spec.origin).resolve())):
+                spec.loader, spec.origin = _SourceLoader(name, found), str(found.source.file)
                 return spec
         return None
 
 
-@contextlib.contextmanager
-def importing(modules: Iterable[Module], folders: Sequence[Path]) -> Iterator[None]:
-    """Afterwards the folders' modules are forgotten: two folders may each have an `agents.py`."""
-    known = set(sys.modules)
-    with (
-        mock.patch.object(sys, "path", [*map(str, folders), *sys.path]),
-        mock.patch.object(sys, "meta_path", [_Finder(modules), *sys.meta_path]),
-        mock.patch.object(sys, "dont_write_bytecode", True),
-        mock.patch.object(sys, "argv", sys.argv[:1]),
-        mock.patch.object(sys, "stdin", io.StringIO()),
-        mock.patch.object(building, "in_progress", True),
-        contextlib.redirect_stdout(sys.stderr),
-    ):
-        importlib.invalidate_caches()
-        try:
-            yield
-        finally:
-            new = {name: sys.modules[name] for name in sys.modules.keys() - known}
-            own = {name for name, module in new.items() if _is_directly_in(module, folders)}
-            for name, module in new.items():
-                if name.partition(".")[0] in own or isinstance(getattr(module, "__loader__", None), _StandIn):
-                    del sys.modules[name]
+def prepare_process(modules: Iterable[Module], folders: Sequence[Path]) -> None:
+    """For good, so only in a child process. `modules` are all that the build has."""
+    sys.path[:0] = map(str, folders)
+    sys.meta_path.insert(0, _Finder(modules))
+    sys.dont_write_bytecode = True
+    building.in_progress = True
+    importlib.invalidate_caches()
 
 
-@contextlib.contextmanager
-def collecting(problems: list[Diagnostic]) -> Iterator[None]:
-    """A wrong class does not stop its module's import, so that the classes after it are checked too."""
-    try:
-        yield
-    finally:
-        problems += (each for error in building.wrong_classes for each in error.args[0])
-        building.wrong_classes.clear()
-
-
-def _is_directly_in(module: ModuleType, folders: Sequence[Path]) -> bool:
-    spec = getattr(module, "__spec__", None)
-    if not isinstance(spec, ModuleSpec) or "." in spec.name:
-        return False
-    return any(
-        Path(each).parent in folders for each in spec.submodule_search_locations or [spec.origin or ""]
-    )
-
-
-def load(module: Module) -> ModuleType:
+def load(module: Module, settings: Settings) -> ModuleType:
     """Raises `DeclarationError` for whatever goes wrong."""
     file = module.source.file
     if not is_module_name(module.name):
@@ -166,25 +134,11 @@ def load(module: Module) -> ModuleType:
         live = importlib.import_module(module.name)
     except DeclarationError:
         raise
-    except (Exception, SystemExit, building.RunRefused) as error:
-        raise DeclarationError([_failure(error, file)]) from None
+    except BaseException as error:
+        fix = "a build imports each module that defines agents; "
+        fix += "make it importable, or list it under `exclude`"
+        raise DeclarationError([import_failure(error, str(file), settings, fix)]) from None
     if Path(getattr(live, "__file__", None) or "").resolve() != file:
         problem = f"`import {module.name}` gives another module", "rename this file, or set `import-roots`"
         raise DeclarationError([Diagnostic("shadowed-module", Location(str(file), 1), *problem)])
     return live
-
-
-def _failure(error: BaseException, file: Path) -> Diagnostic:
-    """The cause and the last line of the user's own code, in place of a traceback."""
-    if isinstance(error, SyntaxError):
-        place = Location(error.filename or str(file), error.lineno or 1)
-        return Diagnostic("syntax-error", place, error.msg, "correct it and build again")
-    libraries = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[1]), "<")
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [each for each in frames if each.filename == str(file) or not each.filename.startswith(libraries)]
-    place = Location(own[-1].filename, own[-1].lineno or 1) if own else Location(str(file), 1)
-    cause = (
-        "it runs an agent" if isinstance(error, building.RunRefused) else f"{type(error).__name__}: {error}"
-    )
-    fix = "a build imports each module that defines agents; make it importable, or list it under `exclude`"
-    return Diagnostic("import-failed", place, cause, fix)

@@ -1,19 +1,21 @@
 """Loads a TARGET: `module:Class` or `path/file.py:Class`."""
 
 import importlib
+import os
 import sys
-import traceback
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rejoinder_compiler.compiled import compiled
-from rejoinder_compiler.diagnostics import DeclarationError
-from rejoinder_compiler.project.settings import load_settings
+from rejoinder_compiler.api import compiled
+from rejoinder_compiler.diagnostics import DeclarationError, Diagnostic
+from rejoinder_compiler.project.settings import Settings, load_settings
 from rejoinder_compiler.project.sources import Project
 
 from .._declare.agent import BaseAgent
+from .._engine.building import RunRefused
 from .errors import UsageError
+from .import_errors import import_failure
 
 HELP = "module:Class or path/file.py:Class"
 
@@ -51,10 +53,20 @@ def _instantiate(cls: type[Any], parents: tuple[type, ...]) -> Any:
 
 
 def _load(target: str) -> type[BaseAgent[Any, Any]] | BaseAgent[Any, Any]:
+    return agent_in(_import(source_of(target)), target)
+
+
+def source_of(target: str) -> str:
+    """The module or the file that it names."""
     source, _, name = target.rpartition(":")
     if not (source and name.replace(".", "_").isidentifier()):
         raise UsageError(f"{target!r} is not a target; write {HELP}")
-    found: Any = import_source(source)
+    return source
+
+
+def agent_in(module: ModuleType, target: str) -> type[BaseAgent[Any, Any]] | BaseAgent[Any, Any]:
+    source, _, name = target.rpartition(":")
+    found: Any = module
     for part in name.split("."):
         if not hasattr(found, part):
             agents = ", ".join(key for key, value in vars(found).items() if _is_agent(value)) or "none"
@@ -71,47 +83,49 @@ def _is_agent(value: Any) -> bool:
     return isinstance(value, BaseAgent) or (isinstance(value, type) and BaseAgent in value.__mro__[1:])
 
 
-def import_source(source: str) -> ModuleType:
-    roots = [Path.cwd(), Path.cwd() / "src"]
-    name = source
-    if source.endswith(".py"):
-        if not Path(source).is_file():
-            raise UsageError(f"there is no file {source}")
-        root, name = module_of(Path(source))
-        roots.insert(0, root)
-    sys.path[:0] = [str(root) for root in roots if root.is_dir()]
+def _import(source: str) -> ModuleType:
+    file = Path(source) if source.endswith(".py") else None
+    if file and not file.is_file():
+        raise UsageError(f"there is no file {source}")
+    project = Project(Path.cwd(), load_settings(file))
+    located = file and project.module(file.resolve())
+    roots = [*([located.root] if located else []), Path.cwd(), Path.cwd() / "src"]
+    sys.path[:0] = map(str, dict.fromkeys([*roots, *project.search_path(project.folder)]))
+    set_up_django(project.settings)
+    return import_named(located.name if located else source, source, project.settings)
+
+
+def import_named(name: str, source: str, settings: Settings) -> ModuleType:
+    """`source` is how the user wrote it: as that name, or as the path of its file."""
     try:
         module = importlib.import_module(name)
     except DeclarationError:
         raise
-    except (Exception, SystemExit) as error:
-        raise UsageError(f"cannot import {source}: {describe_import_error(error)}") from error
-    if (
-        source.endswith(".py")
-        and Path(getattr(module, "__file__", None) or "").resolve() != Path(source).resolve()
-    ):
+    except (Exception, SystemExit, RunRefused) as error:
+        problem = import_failure(error, source, settings, "")
+        reason = problem if problem.fix else _with_place(problem)
+        raise UsageError(f"cannot import {source}: {reason}") from error
+    found = Path(getattr(module, "__file__", None) or "")
+    if source.endswith(".py") and found.resolve() != Path(source).resolve():
         raise UsageError(
             f"cannot import {source}: another module is already called `{name}`; rename the file"
         )
     return module
 
 
-def module_of(file: Path) -> tuple[Path, str]:
-    """The folder to import a file from, and its module's name."""
-    file = file.resolve()
-    module = Project(file, load_settings(file)).module(file)
-    return module.root, module.name
+def _with_place(problem: Diagnostic) -> str:
+    file, line = problem.location.file, problem.location.line
+    return f"{file}:{line}: {problem.message}" if Path(file).is_file() else problem.message
 
 
-def describe_import_error(error: BaseException) -> str:
-    """The cause and the last line of the user's own code, in place of a traceback."""
-    if isinstance(error, SyntaxError):
-        return f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}"
-    frames = traceback.extract_tb(error.__traceback__)[1:]
-    own = [
-        frame
-        for frame in frames
-        if not any(mark in frame.filename for mark in ("importlib", "site-packages"))
-    ]
-    place = f"{own[-1].filename}:{own[-1].lineno}: " if own else ""
-    return f"{place}{type(error).__name__}: {error}"
+def set_up_django(settings: Settings) -> None:
+    """Django's models cannot be imported before this. As in `manage.py`, the environment comes first."""
+    if settings.django_settings:
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", settings.django_settings)
+        try:
+            importlib.import_module("django").setup()
+        except DeclarationError:
+            raise
+        except (Exception, SystemExit, RunRefused) as error:
+            fix = "Django must start with `django-settings`; if that is not found, set `import-roots`"
+            raise DeclarationError([import_failure(error, str(settings.file), settings, fix)]) from None
