@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 GOLDEN = Path(__file__).parents[1] / "golden"
@@ -28,6 +29,15 @@ def write(file, text):
 def python(folder, *arguments):
     command = [sys.executable, "-B", *map(str, arguments)]
     return subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8", check=False)
+
+
+def rejoinder(folder, *arguments):
+    return python(folder, "-m", "rejoinder", *arguments)
+
+
+def write_all(folder, files):
+    for name, text in files.items():
+        write(folder / name, textwrap.dedent(text).lstrip())
 
 
 def read_tree(folder):

@@ -14,8 +14,9 @@ from ..ir import declared as ir
 from ..ir import names
 from ..ir.bases import Bases
 from ..values.value_type import ValueType
-from . import scopes
+from . import docstrings, scopes
 from .declarations import MARKED_NAMES, TOOL_MARK, ToolOptions
+from .defaults import read_field
 from .problems import Problems
 from .signatures import Method, ToolReader, members_of, unwrap_member, without_none
 
@@ -64,7 +65,10 @@ class _AgentReader:
         output, input = self._output(), self._input()
         if output is None or input is None:
             return None
-        docstring = next((owner.__doc__ for owner in reversed(self.owners) if owner.__doc__), "")
+        docstring = next(filter(None, map(docstrings.of, reversed(self.owners))), "")
+        if docstrings.STRIPPED:
+            parameters = (each.type for tool in tools for each in tool.parameters)
+            docstrings.warn_of_stripped([each.annotation for each in (input, output, *parameters)])
         return ir.Agent(
             cls=self.cls,
             name=self.name,
@@ -73,7 +77,7 @@ class _AgentReader:
             input=input,
             tools=tools,
             links=links,
-            fields=tuple(map(self._field, declared)),
+            fields=tuple(read_field(name, getattr(self.cls, name, ir.REQUIRED)) for name in declared),
             unresolved_fields=frozenset(self.unresolved_fields),
             location=self.location,
         )
@@ -93,7 +97,7 @@ class _AgentReader:
                 function = unwrap_member(member)
                 options = vars(function).get(TOOL_MARK) if hasattr(function, "__dict__") else None
                 if isinstance(options, ToolOptions):
-                    methods[name] = self._method(owner, name, member, options, function.__doc__)
+                    methods[name] = self._method(owner, name, member, options, docstrings.of(function))
                 elif name in methods and not callable(function):
                     del methods[name]
                 elif name in methods and _is_fully_annotated(function):
@@ -101,7 +105,7 @@ class _AgentReader:
                     parent = methods[name]
                     options = dataclasses.replace(parent.options, frames=_site(owner).frames)
                     methods[name] = self._method(
-                        owner, name, member, options, function.__doc__ or parent.docstring
+                        owner, name, member, options, docstrings.of(function) or parent.docstring
                     )
             for name, (code, offset) in vars(owner).get(MARKED_NAMES, {}).items():
                 if name in vars(owner) and name not in methods:
@@ -132,18 +136,6 @@ class _AgentReader:
             and not name.startswith("__")
             and not isinstance(inspect.getattr_static(self.cls, name, None), property)
         }
-
-    def _field(self, name: str) -> ir.Field:
-        default = getattr(self.cls, name, ir.REQUIRED)
-        if isinstance(default, FieldInfo):
-            factory: Any = default.default_factory
-            return ir.Field(name, ir.REQUIRED if default.is_required() else default.default, factory)
-        if isinstance(default, dataclasses.Field):
-            value = ir.REQUIRED if default.default is dataclasses.MISSING else default.default
-            factory = None if default.default_factory is dataclasses.MISSING else default.default_factory
-            return ir.Field(name, value, factory)
-        # Instances must not share one list.
-        return ir.Field(name, default, default.copy if isinstance(default, list | dict | set) else None)
 
     def _field_hint(self, owner: type, annotation: Any) -> Any:
         site = _site(owner)

@@ -217,7 +217,7 @@ class Project:
         if not (base.is_relative_to(root) and all(map(str.isidentifier, base.relative_to(root).parts))):
             root = base
         is_relative = source.has_relative_imports or any(each.level for each in source.bindings)
-        if root == source.file.parent and is_relative and root.name.isidentifier():
+        if root == source.file.parent and source.has_relative_imports and root.name.isidentifier():
             return root.parent
         if base == source.file.parent:
             return base if not is_relative and self._is_plain_folder(source, root) else root

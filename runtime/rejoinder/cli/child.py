@@ -3,6 +3,7 @@
 A slow import works: it uses the processor, or is inside the import of a library. A server waits.
 """
 
+import _thread
 import contextlib
 import math
 import multiprocessing
@@ -138,7 +139,8 @@ def _run(job: Callable[[], Iterable[Any]], writer: Connection) -> None:
         with sending:
             writer.send(message)
 
-    threading.Thread(target=_report_activity, args=(send, threading.get_ident()), daemon=True).start()
+    # gevent cannot patch a process in the middle of an import if `threading` knows of a second thread.
+    _thread.start_new_thread(_report_activity, (send, threading.get_ident()))
     for message in job():
         send(message)
     sys.stderr.flush()
