@@ -163,7 +163,7 @@ def random_agents(draw, name="Top", depth=1, gated=False):
         links[f"link_{index}"] = draw(random_agents(f"{name}{'AB'[index]}", depth - 1, gated)).agent
         namespace["__annotations__"][f"link_{index}"] = type(links[f"link_{index}"])
     output = draw(kinds())
-    final_output = draw(output.values)
+    final_output = draw(output.values.filter(lambda value: output.annotation is not str or value.strip()))
     calls = [call(tool_name, **arguments) for tool_name, arguments, _ in expected]
     calls += [call(link, prompt="go") for link in links]
     answer = final_output if output.annotation is str else call("", value=final_output).arguments[9:-1]

@@ -88,7 +88,7 @@ def test_bad_calls_go_back_to_the_model(sent, kind, advice):
 
 
 def test_every_call_gets_an_id_of_its_own():
-    same = [raw("ping", "", id) for id in ("", "c", "c")]
+    same = [raw("ping", text, id) for text, id in (("", ""), ("", "c"), ("{}", "c"))]
     agent = Shop(model=ScriptedModel([same, same, "done"]))
     response = agent.run_sync("again", agent.run_sync("go"))
     asked = [

@@ -209,7 +209,7 @@ async def test_parallel_calls_overlap():
     threads, tasks = threading.Barrier(40, timeout=60), asyncio.Barrier(40)
 
     class Crowd(BaseAgent):
-        @tool
+        @tool(parallel=True)
         def in_thread(self) -> int:
             return threads.wait()
 
@@ -271,7 +271,7 @@ async def test_nested_runs_do_not_queue_behind_the_tools_that_started_them():
     every_thread_is_taken = threading.Barrier(256, timeout=60)
 
     class Outer(BaseAgent):
-        @tool
+        @tool(parallel=True)
         def nested(self) -> list[int]:
             every_thread_is_taken.wait()
             return trace()

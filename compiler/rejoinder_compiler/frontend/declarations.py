@@ -19,4 +19,5 @@ class ToolOptions:
     external: bool
     private: bool
     timeout: float | None
+    parallel: bool
     frames: Frames

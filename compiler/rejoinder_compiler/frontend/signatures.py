@@ -104,6 +104,7 @@ class ToolReader:
             external=options.external,
             private=options.private,
             timeout=options.timeout,
+            parallel=options.parallel,
             location=self.location,
         )
 

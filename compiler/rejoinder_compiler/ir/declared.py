@@ -51,6 +51,7 @@ class Tool:
     external: bool
     private: bool
     timeout: float | None
+    parallel: bool
     location: Location
 
     @property

@@ -19,12 +19,13 @@ from rejoinder_compiler.api import (
 )
 
 from .. import events
-from .._engine import building, inputs
-from .._engine.loop import Run
+from .._engine import building
 from .._engine.results import outcome_of
-from .._engine.starting import new_run, resumed_run
+from .._engine.run import Run
+from .._engine.starting import new_run, resumed_run, take_pause
 from .._engine.stream import RunStream
 from .._engine.threads import run_blocking
+from .._types.context import Context
 from .._types.outcomes import (
     AgentCancelled,
     AgentFailed,
@@ -37,7 +38,6 @@ from .._types.records import Decision, PendingCall, ToolRequest, ToolResponse
 from ..messages import Media
 from ..model import Model, ModelSettings
 from .construction import construct
-from .tools import Context
 
 Output = TypeVar("Output", default=str)
 Input = TypeVar("Input", default=str)
@@ -151,7 +151,7 @@ class BaseAgent(_Fields, Generic[Output, Input]):
     async def resume(self, paused: AgentPaused[Any], decisions: Decisions) -> "AnyOutcome[Output]":
         """Go on from a pause, with decisions on all its pending calls or some. A pause resumes once."""
         run = resumed_run(self, paused, decisions)
-        inputs.take_pause(paused)
+        take_pause(paused)
         return await _finish(run)  # type: ignore[no-any-return]
 
     def resume_sync(self, paused: AgentPaused[Any], decisions: Decisions) -> "AnyOutcome[Output]":
@@ -168,12 +168,12 @@ class BaseAgent(_Fields, Generic[Output, Input]):
         self, paused: AgentPaused[Any], decisions: Decisions
     ) -> "RunStream[events.AnyEvent, AnyOutcome[Output]]":
         """`resume`, with events."""
-        return RunStream(resumed_run(self, paused, decisions), partial(inputs.take_pause, paused))
+        return RunStream(resumed_run(self, paused, decisions), partial(take_pause, paused))
 
     @classmethod
     def restore(cls, checkpoint: str | bytes) -> "AnyOutcome[Output]":
         """The outcome that `checkpoint()` saved, whole. Raises `CheckpointError`."""
-        from .._engine.checkpoint import load
+        from .._checkpoint.loading import load
 
         return outcome_of(load(compiled(cls), checkpoint))  # type: ignore[no-any-return]
 
@@ -206,6 +206,6 @@ async def _finish(run: Run) -> Any:
     try:
         await run.drive()
     except asyncio.CancelledError as error:
-        error.outcome = outcome_of(run.state)  # type: ignore[attr-defined]
+        error.outcome = outcome_of(run.journal)  # type: ignore[attr-defined]
         raise
-    return outcome_of(run.state)
+    return outcome_of(run.journal)

@@ -1,49 +1,14 @@
-"""The `@tool` decorator, and what a running tool can learn about its run."""
+"""The `@tool` decorator."""
 
 import sys
 from collections.abc import Callable
-from contextvars import ContextVar
-from dataclasses import dataclass, field
 from functools import update_wrapper
 from types import FunctionType
 from typing import Any, TypeVar, overload
 
 from rejoinder_compiler.api import MARKED_NAMES, TOOL_MARK, ToolOptions, enclosing_frames, unwrap_member
 
-from .._types.usage import Usage, add_up
-
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Context:
-    """Annotate a tool's parameter with this to have it injected. The model never sees it."""
-
-    run_id: str = ""
-    session_id: str = ""
-    call_id: str = ""
-    tool: str = ""
-    """The name by which the model called it."""
-    link_path: tuple[str, ...] = ()
-    input: Any = field(default=None, repr=False)
-    """The run's `Input` model, if it was given one."""
-    arguments: dict[str, Any] = field(default_factory=dict[str, Any], repr=False)
-    """The JSON object that the model sent for this call."""
-    _count_usage: Callable[[], Usage] = field(default=lambda: add_up((), 0), repr=False)
-
-    @property
-    def usage(self) -> Usage:
-        """Of this run and its linked runs, so far."""
-        return self._count_usage()
-
-
-running_call: ContextVar[Callable[[], Context] | None] = ContextVar("running_call", default=None)
-
-
-def current_context() -> Context | None:
-    """The context of the tool call that this code runs under, if any."""
-    make = running_call.get()
-    return make() if make else None
 
 
 @overload
@@ -57,6 +22,7 @@ def tool(
     external: bool = False,
     private: bool = False,
     timeout: float | None = None,
+    parallel: bool = False,
 ) -> Callable[[Method], Method]: ...
 def tool(
     description: Any = None,
@@ -66,6 +32,7 @@ def tool(
     external: bool = False,
     private: bool = False,
     timeout: float | None = None,
+    parallel: bool = False,
 ) -> Any:
     """Offer a method to the model. It stays callable as ordinary Python.
 
@@ -76,6 +43,7 @@ def tool(
         external: Pause in place of running it. The application supplies the result.
         private: Keep its calls out of every dump, schema and event.
         timeout: Seconds after which the call is cut off.
+        parallel: Run it at once, though it is sync or its agent holds a dependency.
     """
     is_bare = not (description is None or isinstance(description, str))
 
@@ -96,7 +64,9 @@ def tool(
         text = None if is_bare else description
         frames = enclosing_frames(caller, f"{owner}.{method}")
         setattr(
-            function, TOOL_MARK, ToolOptions(text, name, needs_approval, external, private, timeout, frames)
+            function,
+            TOOL_MARK,
+            ToolOptions(text, name, needs_approval, external, private, timeout, parallel, frames),
         )
         return member
 

@@ -1,24 +1,64 @@
-"""Fills an agent's compiled models from a run's state. The values were validated as they arrived."""
+"""Reads an outcome from a journal, into the agent's own models. The values were validated as they arrived."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from rejoinder_compiler.api import CompiledAgent, FrozenList, Tool
+from rejoinder_compiler.api import CompiledAgent, FrozenList
 from rejoinder_compiler.values.api import MASK, snapshot
 
-from .._types.frozen import fill, unpublished
-from .._types.outcomes import AgentOutcome
-from .._types.records import FailedCall, ToolResponse
-from .state import Call, RunState
+from .._types.frozen import fill
+from .._types.outcomes import AgentOutcome, private_parts
+from .._types.records import FailedCall
+from .._types.usage import Step, Steps
+from .journal import Call, Journal
 
 
-def outcome_of(state: RunState, model: type[Any] | None = None, **tags: str) -> Any:
-    agent = state.agent
+class _PrivateParts:
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self.messages = journal.messages
+        self.first_new = len(journal.history)
+        self.exception = journal.exception
+
+    def checkpoint(self) -> str:
+        from .._checkpoint.saving import save  # its schemas are slow to build
+
+        return save(self.journal)
+
+    def records(self, tool: str) -> Sequence[Any]:
+        calls = self.journal.calls.values()
+        return [
+            record_of(self.journal.agent, each)
+            for each in calls
+            if each.name == tool and each.phase == "done"
+        ]
+
+    def steps(self) -> Steps:
+        journal = self.journal
+        steps = [
+            Step("model", call.model or "", call.turn, call.duration_ms)
+            for call in journal.model_calls
+            if call.turn is not None
+        ]
+        for call in journal.calls.values():
+            duration_ms = (call.child or call).duration_ms
+            steps.append(Step("agent" if call.child else "tool", call.name, call.turn, duration_ms, call.id))
+        return Steps(sorted(steps, key=lambda step: step.turn))
+
+
+def journal_of(outcome: AgentOutcome[Any], error: type[ValueError] = ValueError) -> Journal:
+    parts = private_parts(outcome, error)
+    assert isinstance(parts, _PrivateParts)
+    return parts.journal
+
+
+def outcome_of(journal: Journal, model: type[Any] | None = None, **tags: str) -> Any:
+    agent = journal.agent
     models = agent.models
     records, failed, linked, unfinished = [], [], [], []
-    for call in state.calls:
+    for call in journal.calls.values():
         if child := call.child:
-            link = call.callee and call.callee.link
+            link = call.target and call.target.link
             assert link
             if child.status == "completed":
                 linked.append(outcome_of(child, models.linked(link), link=link.name, call_id=call.id))
@@ -29,59 +69,55 @@ def outcome_of(state: RunState, model: type[Any] | None = None, **tags: str) -> 
             records.append(record_of(agent, call))
         elif call.phase == "failed" and not call.private:
             failed.append(failed_call_of(agent, call))
+    model_ids = [call.model for call in journal.model_calls if call.turn is not None]
     fields: dict[str, Any] = {
-        "status": state.status,
+        "status": journal.status,
         "agent": agent.ir.name,
-        "run_id": state.run_id,
-        "session_id": state.session_id,
-        "model": state.spends[-1].model if state.spends else None,
-        "duration_ms": state.duration_ms,
-        "usage": state.usage(),
+        "run_id": journal.run_id,
+        "session_id": journal.session_id,
+        "model": model_ids[-1] if model_ids else None,
+        "duration_ms": journal.duration_ms,
+        "usage": journal.usage(),
         "failed_calls": FrozenList(failed),
     }
-    if state.failure:
-        fields["failure"] = state.failure
+    if journal.failure:
+        fields["failure"] = journal.failure
     if agent.has_public_tools:
         fields["tool_responses"] = FrozenList(records)
     if agent.ir.links:
         fields["agent_responses"], fields["unfinished_agents"] = FrozenList(linked), FrozenList(unfinished)
-    if state.status == "completed":
-        return fill(model or models.response, {**fields, "final_output": state.output, **tags}, state)
-    if state.status == "paused":
-        fields["pending"] = FrozenList(_pending_of(*waiting) for waiting in state.waiting())
-        return fill(models.paused, fields, state)
-    return fill(models.failed if state.failure else models.cancelled, fields, state)
-
-
-def tool_of(call: Call) -> Tool:
-    tool = call.callee and call.callee.tool
-    assert tool
-    return tool
+    private = _PrivateParts(journal)
+    if journal.status == "completed":
+        return fill(model or models.response, {**fields, "final_output": journal.output, **tags}, private)
+    if journal.status == "paused":
+        fields["pending"] = FrozenList(_pending_of(*waiting) for waiting in journal.waiting())
+        return fill(models.paused, fields, private)
+    return fill(models.failed if journal.failure else models.cancelled, fields, private)
 
 
 def record_of(agent: CompiledAgent, call: Call) -> Any:
     values = _call_fields(agent, call, call.arguments, duration_ms=call.duration_ms, output=call.output)
-    return fill(agent.models.record(tool_of(call)), values)
+    return fill(agent.models.record(call.tool), values)
 
 
-def request_of(agent: CompiledAgent, call: Call) -> Any:
-    return fill(agent.models.request(tool_of(call)), _call_fields(agent, call, snapshot(call.arguments)))
+def request_of(agent: CompiledAgent, call: Call, arguments: dict[str, Any]) -> Any:
+    return fill(agent.models.request(call.tool), _call_fields(agent, call, snapshot(arguments)))
 
 
-def _pending_of(state: RunState, call: Call) -> Any:
+def _pending_of(journal: Journal, call: Call) -> Any:
     # A copy, so that nothing done to what is shown can change what runs.
     values = _call_fields(
-        state.agent,
+        journal.agent,
         call,
         snapshot(call.arguments),
-        link_path=FrozenList(state.link_path),
+        link_path=FrozenList(journal.link_path),
         waiting_for="approval" if call.phase == "needs_approval" else "result",
     )
-    return fill(state.agent.models.pending(tool_of(call)), values, (state.run_id, call.asked))
+    return fill(journal.agent.models.pending(call.tool), values, (journal.run_id, call.asked))
 
 
 def _call_fields(agent: CompiledAgent, call: Call, arguments: dict[str, Any], **own: Any) -> dict[str, Any]:
-    tool = tool_of(call)
+    tool = call.tool
     values = {
         "tool": tool.name,
         "tool_ref": tool.ref,
@@ -108,17 +144,6 @@ def failed_call_of(agent: CompiledAgent, call: Call) -> FailedCall:
 
 
 def _public_text(agent: CompiledAgent, call: Call) -> str:
-    if call.callee and (call.callee.arguments.is_sensitive or not call.sensitive):
-        return call.callee.arguments.masked(call.text)
+    if call.target and (call.target.arguments.is_sensitive or not call.sensitive):
+        return call.target.arguments.masked(call.text)
     return MASK if call.sensitive or agent.hides_arguments else call.text
-
-
-def records_of(outcome: AgentOutcome[Any], wanted: Any) -> Sequence[ToolResponse[Any]]:
-    agent: CompiledAgent = type(outcome).__rejoinder_source__  # type: ignore[attr-defined]
-    tool = agent.find_tool(wanted)
-    state: RunState | None = unpublished(outcome)
-    if tool.private and state:
-        return [
-            record_of(agent, call) for call in state.calls if call.name == tool.name and call.phase == "done"
-        ]
-    return [record for record in outcome.tool_responses if record.tool == tool.name]

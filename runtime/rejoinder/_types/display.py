@@ -7,7 +7,6 @@ from pydantic_core import to_json
 from rich.text import Text
 from rich.tree import Tree
 
-from .outcomes import AgentFailed, AgentOutcome, AgentPaused, AgentResponse
 from .records import ToolRequest
 
 _COLOURS = {"completed": "green", "paused": "yellow", "failed": "red", "cancelled": "magenta"}
@@ -39,7 +38,7 @@ def signature(call: ToolRequest) -> str:
     return printable(f"{call.tool}({', '.join(shown)})")
 
 
-def outcome_tree(outcome: AgentOutcome[Any], link: str = "") -> Tree:
+def outcome_tree(outcome: Any, link: str = "") -> Tree:
     usage = outcome.usage
     figures = [f"{outcome.duration_ms:,.0f} ms"]
     figures += [f"{usage.total_tokens:,} tokens"] if usage.total_tokens is not None else []
@@ -62,11 +61,11 @@ def outcome_tree(outcome: AgentOutcome[Any], link: str = "") -> Tree:
         tree.add(outcome_tree(response, response.link))
     for unfinished in outcome.unfinished_agents:
         tree.add(outcome_tree(unfinished.outcome, unfinished.link))
-    if isinstance(outcome, AgentResponse):
+    if outcome.status == "completed":
         tree.add(_value("final_output", outcome))
-    elif isinstance(outcome, AgentFailed):
+    elif outcome.status == "failed":
         tree.add(_line((f"[{outcome.failure.kind}] ", "red"), outcome.failure.message))
-    elif isinstance(outcome, AgentPaused):
+    elif outcome.status == "paused":
         for waiting in outcome.pending:
             if waiting.tool_ref.startswith(f"{outcome.agent}."):
                 tree.add(_line((signature(waiting), "yellow"), f" waits for {waiting.waiting_for}"))

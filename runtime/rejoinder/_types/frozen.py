@@ -23,10 +23,10 @@ class FrozenModel(BaseModel):
         return super().model_json_schema(*args, **{"mode": "serialization", **kwargs})
 
     def __copy__(self) -> Self:
-        return _keep(super().__copy__(), unpublished(self))
+        return keep(super().__copy__(), unpublished(self))
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
-        return _keep(super().__deepcopy__(memo), unpublished(self))
+        return keep(super().__deepcopy__(memo), unpublished(self))
 
 
 _slots = vars(BaseModel)
@@ -53,6 +53,6 @@ def unpublished(instance: FrozenModel) -> Any:
     return getattr(instance, "_unpublished", None)
 
 
-def _keep(instance: Model, hidden: Any) -> Model:
+def keep(instance: Model, hidden: Any) -> Model:
     _set_unpublished(instance, hidden)
     return instance

@@ -1,7 +1,7 @@
 """The bases of the four ways that a run can end. Each agent gets its own subclass of each."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Protocol, TypeAlias, overload
 
 from pydantic import ConfigDict, Field
 from typing_extensions import TypeVar
@@ -10,13 +10,10 @@ from rejoinder_compiler.api import FrozenList
 
 from ..messages import AssistantMessage, Media, Message, as_openai_dicts
 from ..model import ModelFailureKind
-from .errors import CheckpointError, RunInterrupted
+from .errors import CheckpointError
 from .frozen import FrozenModel, unpublished
 from .records import FailedCall, PendingCall, ToolResponse
 from .usage import Steps, Usage
-
-if TYPE_CHECKING:
-    from .._engine.state import RunState
 
 Output = TypeVar("Output", covariant=True, default=Any)
 Result = TypeVar("Result")
@@ -38,6 +35,18 @@ FailureKind: TypeAlias = Literal[
 ]
 
 _OPTIONAL_LISTS = ("tool_responses", "agent_responses", "unfinished_agents", "pending")
+
+
+class PrivateParts(Protocol):
+    """What an outcome holds beside its fields."""
+
+    messages: list[Message]
+    first_new: int
+    exception: BaseException | None
+
+    def checkpoint(self) -> str: ...
+    def records(self, tool: str) -> Sequence[ToolResponse[Any]]: ...
+    def steps(self) -> Steps: ...
 
 
 class Failure(FrozenModel):
@@ -91,9 +100,10 @@ class AgentOutcome(FrozenModel, Generic[Output]):
     def calls(self, tool: str) -> Sequence[ToolResponse[Any]]: ...
     def calls(self, tool: Any) -> Sequence[ToolResponse[Any]]:
         """The successful calls of one tool, given its name or its method."""
-        from .._engine.results import records_of
-
-        return records_of(self, tool)
+        found = type(self).__rejoinder_source__.find_tool(tool)  # type: ignore[attr-defined]
+        if found.private and unpublished(self):
+            return private_parts(self).records(found.name)
+        return [record for record in self.tool_responses if record.tool == found.name]
 
     def output_or_raise(self) -> Output:
         """The final output, or `RunInterrupted`."""
@@ -109,20 +119,18 @@ class AgentOutcome(FrozenModel, Generic[Output]):
 
     def checkpoint(self) -> str:
         """Versioned JSON for `Agent.restore`. It is sensitive: it holds the transcript and any secrets."""
-        from .._engine.checkpoint import save
-
-        return save(state_of(self, CheckpointError))
+        return private_parts(self, CheckpointError).checkpoint()
 
     @property
     def messages(self) -> list[Message]:
         """The whole conversation, earlier runs included."""
-        return list(state_of(self).messages)
+        return list(private_parts(self).messages)
 
     @property
     def new_messages(self) -> list[Message]:
         """The messages of this run."""
-        state = state_of(self)
-        return state.messages[state.first_new :]
+        parts = private_parts(self)
+        return parts.messages[parts.first_new :]
 
     @property
     def openai_messages(self) -> list[dict[str, Any]]:
@@ -150,7 +158,7 @@ class AgentOutcome(FrozenModel, Generic[Output]):
 
     @property
     def steps(self) -> Steps:
-        return state_of(self).steps()
+        return private_parts(self).steps()
 
     def _replies(self) -> list[AssistantMessage]:
         return [message for message in self.new_messages if message.role == "assistant"]
@@ -218,15 +226,28 @@ class AgentCancelled(AgentOutcome[Output]):
         return f"{self.agent} was cancelled"
 
 
-def state_of(outcome: AgentOutcome[Any], error: type[ValueError] = ValueError) -> "RunState":
+class RunInterrupted(Exception):
+    """A run paused, failed or was cancelled. `outcome` holds all that happened."""
+
+    def __init__(
+        self, message: str, outcome: "AgentPaused[Any] | AgentFailed[Any] | AgentCancelled[Any]"
+    ) -> None:
+        super().__init__(message, outcome)
+        self.outcome = outcome
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def private_parts(outcome: AgentOutcome[Any], error: type[ValueError] = ValueError) -> PrivateParts:
     if not isinstance(outcome, AgentOutcome):
         raise TypeError(
             f"expected an outcome, not a {type(outcome).__name__}; `Agent.restore(text)` opens a checkpoint"
         )
-    state: RunState | None = unpublished(outcome)
-    if state is None:
+    parts: PrivateParts | None = unpublished(outcome)
+    if parts is None:
         raise error(
             "this outcome was loaded from public JSON, which has no transcript; "
             f"keep `outcome.checkpoint()` and load it with `{outcome.agent}.restore(...)`"
         )
-    return state
+    return parts

@@ -54,7 +54,7 @@ class Decision:
 
     call_id: str
     kind: Literal["approve", "deny", "resolve"]
-    ticket: tuple[str, int]
+    answers: tuple[str, int]
     """The run, and which asking this answers: it must not approve arguments that were shown later."""
     value: Any = field(default=None, repr=False)
     value_is_json: bool = False
@@ -67,23 +67,23 @@ class PendingCall(ToolRequest):
     waiting_for: WaitingFor
 
     def approve(self) -> Decision:
-        return Decision(self.call_id, "approve", self._ticket())
+        return Decision(self.call_id, "approve", self._asking())
 
     def deny(self, reason: str = "") -> Decision:
         """The model is told the reason, and it is recorded in `failed_calls`."""
-        return Decision(self.call_id, "deny", self._ticket(), reason)
+        return Decision(self.call_id, "deny", self._asking(), reason)
 
     def resolve(self, value: Any) -> Decision:
         """Supply an external tool's result. `resume` validates it against the return type."""
-        return Decision(self.call_id, "resolve", self._ticket(), value)
+        return Decision(self.call_id, "resolve", self._asking(), value)
 
-    def _ticket(self) -> tuple[str, int]:
-        ticket: tuple[str, int] | None = unpublished(self)
-        if ticket is None:
+    def _asking(self) -> tuple[str, int]:
+        asking: tuple[str, int] | None = unpublished(self)
+        if asking is None:
             raise ResumeError(
                 "this call was loaded from public JSON; decide on `Agent.restore(checkpoint).pending`"
             )
-        return ticket
+        return asking
 
 
 class FailedCall(FrozenModel):

@@ -3,52 +3,42 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
-from pydantic import Field, PlainSerializer
+from pydantic import Field, ModelWrapValidatorHandler, computed_field, model_validator
+from pydantic_core import SchemaValidator
 
 from ..messages import TokenUsage
-from .frozen import FrozenModel, fill
+from .frozen import FrozenModel, fill, keep, unpublished
 from .pricing import price
 
 Figure = TypeVar("Figure", int, float)
 
+_COST = SchemaValidator({"type": "nullable", "schema": {"type": "float"}})
 
-@dataclass
-class Spend:
-    """One model call. Pricing is slow to import and to run, so it waits until someone asks."""
 
+@dataclass(slots=True, eq=False, repr=False)
+class ModelCall:
     tokens: TokenUsage
     model: str | None
     provider: str | None
+    duration_ms: float
+    turn: int | None
+    """`None` for a call of an agent that this run's own code ran."""
+    tool_calls: int = 0
+    """How many calls that agent's model made, since they are not this run's."""
+    cost_usd: float | None = None
+    is_priced: bool = False
 
     @property
     def total_tokens(self) -> int | None:
         return _total([self.tokens.input_tokens, self.tokens.output_tokens])
 
-    @cached_property
-    def cost_usd(self) -> float | None:
-        return price(self.tokens, self.model, self.provider)
-
-
-class _Bill:
-    """Stands in `Usage.__dict__` for a cost that nobody has read yet."""
-
-    def __init__(self, spends: Sequence[Spend]) -> None:
-        self.spends = spends
-
-    def __eq__(self, other: object) -> bool:
-        return _priced(self) == _priced(other)
-
-    def __hash__(self) -> int:
-        return hash(_priced(self))
-
-    def __repr__(self) -> str:
-        return repr(_priced(self))
-
-
-def _priced(cost: Any) -> float | None:
-    return _total([spend.cost_usd for spend in cost.spends]) if isinstance(cost, _Bill) else cost
+    def cost(self) -> float | None:
+        """Pricing is slow to import, so it waits until someone asks."""
+        if not self.is_priced:
+            self.cost_usd, self.is_priced = price(self.tokens, self.model, self.provider), True
+        return self.cost_usd
 
 
 class Usage(FrozenModel):
@@ -62,17 +52,33 @@ class Usage(FrozenModel):
     reasoning_tokens: int | None
     model_calls: int
     tool_calls: int = Field(description="Every call that a model made, to a tool or a link.")
-    cost_usd: Annotated[float | None, PlainSerializer(_priced)]
+
+    @computed_field(json_schema_extra=lambda schema: schema.pop("readOnly"))  # type: ignore[prop-decorator,arg-type]
+    @property
+    def cost_usd(self) -> float | None:
+        return _total([call.cost() for call in unpublished(self) or ()])
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _load_cost(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        usage = validate(data)
+        if isinstance(data, dict):
+            cost = _COST.validate_python(data.get("cost_usd"))
+            keep(usage, [ModelCall(TokenUsage(), None, None, 0, None, cost_usd=cost, is_priced=True)])
+        return usage
 
     def __iter__(self) -> Any:
-        return ((name, getattr(self, name)) for name in self.__dict__)
+        return ((name, getattr(self, name)) for name in (*type(self).model_fields, "cost_usd"))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Usage) and (*self,) == (*other,)
+
+    def __hash__(self) -> int:
+        return hash((*self,))
 
 
-Usage.cost_usd = property(lambda self: _priced(self.__dict__["cost_usd"]))  # type: ignore[assignment]
-
-
-def add_up(spends: Sequence[Spend], tool_calls: int) -> Usage:
-    tokens = [spend.tokens for spend in spends]
+def add_up(calls: Sequence[ModelCall], tool_calls: int) -> Usage:
+    tokens = [call.tokens for call in calls]
     input_tokens = _total([each.input_tokens for each in tokens])
     output_tokens = _total([each.output_tokens for each in tokens])
     values = {
@@ -86,11 +92,10 @@ def add_up(spends: Sequence[Spend], tool_calls: int) -> Usage:
         "reasoning_tokens": _total(
             [each.reasoning_tokens for each in tokens if each.reasoning_tokens is not None]
         ),
-        "model_calls": len(spends),
-        "tool_calls": tool_calls,
-        "cost_usd": _Bill(spends),
+        "model_calls": len(calls),
+        "tool_calls": tool_calls + sum([call.tool_calls for call in calls]),
     }
-    return fill(Usage, values)
+    return fill(Usage, values, calls)
 
 
 def _total(figures: list[Figure | None]) -> Figure | None:

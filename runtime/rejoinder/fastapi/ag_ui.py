@@ -14,9 +14,9 @@ from ag_ui.encoder import EventEncoder
 from pydantic_core import ValidationError, from_json, to_json
 
 from .._engine.inputs import new_id
-from .._engine.results import tool_of
-from .._engine.state import Call
-from .._types.outcomes import AgentPaused, state_of
+from .._engine.journal import Call
+from .._engine.results import journal_of
+from .._types.outcomes import AgentPaused
 from .._types.records import Decision, FailedCall, PendingCall, ToolRequest
 from ..store import RunConflict
 from .bodies import Bodies
@@ -145,7 +145,7 @@ class AgUiEvents:
         elif outcome.status == "paused":
             for pending in outcome.pending:
                 yield from self._announce(pending)
-            waiting = zip(outcome.pending, state_of(outcome).waiting(), strict=True)
+            waiting = zip(outcome.pending, journal_of(outcome).waiting(), strict=True)
             interrupts = [self._interrupt(pending, call) for pending, (_, call) in waiting]
             ending = core.RunFinishedInterruptOutcome(interrupts=interrupts)
         yield core.RunFinishedEvent(**self._their_ids, result=result, outcome=ending)
@@ -173,7 +173,7 @@ class AgUiEvents:
         )
 
     def _interrupt(self, pending: PendingCall, call: Call) -> core.Interrupt:
-        tool = tool_of(call)
+        tool = call.tool
         is_approval = call.phase == "needs_approval"
         question = f"Approve {tool.ref}" if is_approval else f"What is the result of {tool.ref}"
         return core.Interrupt(

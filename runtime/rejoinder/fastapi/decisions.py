@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic_core import ValidationError
 
-from .._engine.results import tool_of
-from .._engine.state import Call
-from .._types.outcomes import AgentPaused, state_of
+from .._engine.journal import Call
+from .._engine.results import journal_of
+from .._types.outcomes import AgentPaused
 from .._types.records import Decision, PendingCall
 from ..store import RunConflict
 from .bodies import ApproveDecision, SentDecision
@@ -19,7 +19,7 @@ from .route import Location, invalid, invalid_value
 class Pause:
     def __init__(self, paused: AgentPaused[Any]) -> None:
         self._pending = {each.call_id: each for each in paused.pending}
-        self._calls = {call.id: call for state in state_of(paused).tree() for call in state.calls}
+        self._calls = {id: call for each in journal_of(paused).tree() for id, call in each.calls.items()}
         self._decided: set[str] = set()
 
     def decide_all(self, sent: Sequence[SentDecision]) -> list[Decision]:
@@ -54,7 +54,7 @@ class Pause:
 
 def resolve(pending: PendingCall, call: Call, value: Any, where: Location) -> Decision:
     # Resuming checks it too, but could not say which field is wrong.
-    returns = tool_of(call).returns
+    returns = call.tool.returns
     try:
         returns.dump_json(returns.check_json(value))
     except ValidationError as error:

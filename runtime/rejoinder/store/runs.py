@@ -13,12 +13,13 @@ from typing_extensions import TypeVar
 
 from rejoinder_compiler.api import compiled
 
+from .._checkpoint.saving import save
 from .._declare.agent import BaseAgent, Decisions
-from .._engine import checkpoint
-from .._engine.loop import Run
+from .._engine.entries import Ended, Started, close
+from .._engine.journal import Journal
 from .._engine.results import outcome_of
+from .._engine.run import Run
 from .._engine.starting import new_run, resumed_run
-from .._engine.state import RunState
 from .._engine.stream import RunStream
 from .._types.outcomes import Failure, Status
 from . import owners
@@ -171,15 +172,15 @@ class RunStore:
                 raise RunConflict(f"The previous run is still {earlier.status}. It must end first.")
             previous = earlier.outcome
         run = new_run(agent, input, previous, agent_class)
-        state = run.state
+        journal = run.journal
         insert = partial(
             self._rows.insert,
-            run_id=state.run_id,
-            agent=state.agent.ir.name,
-            session_id=state.session_id,
+            run_id=journal.run_id,
+            agent=journal.agent.ir.name,
+            session_id=journal.session_id,
             owner=owners.key(owner),
             kept_owner=owners.dump(owner) if keep_owner else None,
-            checkpoint=_if_abandoned(state),
+            checkpoint=_if_abandoned(journal),
         )
         await self._database.run(insert)
         return HeldRun(self, run, 0)
@@ -191,7 +192,7 @@ class RunStore:
             self._rows.take,
             run_id=run.run_id,
             revision=run._revision,
-            checkpoint=_if_abandoned(resumed.state),
+            checkpoint=_if_abandoned(resumed.journal),
         )
         if not await self._database.run(take):
             raise RunConflict("Another request took this pause. Read the run again.")
@@ -222,9 +223,10 @@ class HeldRun:
     """A run that is stored as `running`. Call `finish` or `stream` at once."""
 
     def __init__(self, store: RunStore, run: Run, revision: int) -> None:
-        self.run_id = run.state.run_id
+        self.run_id = run.journal.run_id
         self._store = store
         self._run = run
+        run.is_stored = True
         self._revision = revision
         self._has_begun = False
         self._is_lost = False
@@ -232,9 +234,9 @@ class HeldRun:
     @cached_property
     def outcome(self) -> Any:
         """What was stored, once `finish` has ended or the `async with` is left."""
-        if self._run.state.status is None:
+        if self._run.journal.status is None:
             raise RuntimeError("the run has not ended")
-        return outcome_of(self._run.state)
+        return outcome_of(self._run.journal)
 
     async def finish(self) -> "AnyOutcome[Any]":
         """Run until it completes, pauses or fails. If this task is cancelled, what was done is stored."""
@@ -275,13 +277,13 @@ class HeldRun:
             await self._save(lease)
 
     async def _save(self, lease: Lease) -> None:
-        state, keeper = self._run.state, self._store._keeper
-        if state.status is None:  # cancelled before its first step
-            state.stop("cancelled")
-        if self._is_lost and state.status == "cancelled":
-            state.fail(_ABANDONED.kind, _ABANDONED.message)
+        journal, keeper = self._run.journal, self._store._keeper
+        if journal.status is None:  # cancelled before its first step
+            close(journal, Ended("cancelled"))
+        if self._is_lost and journal.status == "cancelled":
+            close(journal, Ended("failed", failure=_ABANDONED))
         try:
-            saved = {"status": state.status, "checkpoint": checkpoint.save(state)}
+            saved = {"status": journal.status, "checkpoint": save(journal)}
         except BaseException:
             keeper.drop(lease)
             raise
@@ -292,16 +294,16 @@ class HeldRun:
                 await asyncio.wrap_future(keeper.release(lease, write))
 
 
-def _if_abandoned(state: RunState) -> str:
+def _if_abandoned(journal: Journal) -> str:
     """The checkpoint that stands if this worker is never heard from again."""
-    worst = state.fork()
+    worst = journal.fork()
     for each in reversed(worst.tree()):
-        if each.status is None or each is worst:
-            for call in each.open_calls:
+        if each.status is None:
+            for call in each.unfinished.values():
                 if call.phase == "approved":
-                    call.phase = "running"
-            each.fail(_ABANDONED.kind, _ABANDONED.message)
-    return checkpoint.save(worst)
+                    each.add(Started(call.id, call.arguments))
+            close(each, Ended("failed", failure=_ABANDONED))
+    return save(worst)
 
 
 def _check_stand_in(agent: Agent, declared: type[Agent]) -> None:

@@ -1,0 +1,1 @@
+"""Checkpoints: a journal as versioned JSON, and back."""

@@ -1,0 +1,159 @@
+"""Reads a checkpoint of any version, and gives its data the types that the agent has now."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from rejoinder_compiler.api import CompiledAgent, Tool
+from rejoinder_compiler.values.api import ValueType, describe
+
+from .._engine.entries import Answered, CallFailed, Linked, Prompted, Started, Succeeded, Waiting
+from .._engine.journal import Entry, Journal
+from .._types.errors import CheckpointError
+from .format import FORMAT, VERSION, Checkpoint
+
+
+def load(agent: CompiledAgent, text: str | bytes) -> Journal:
+    checkpoint, name = _parse(text), agent.ir.name
+    if checkpoint.agent != name:
+        raise CheckpointError(f"this is a checkpoint of {checkpoint.agent!r}, not of {name}")
+    journal = Journal(agent, checkpoint.run_id, checkpoint.session_id, _untagged(checkpoint.history))
+    loader = _Loader({run_id: _untagged(entries) for run_id, entries in checkpoint.journals.items()})
+    try:
+        loader.fill(journal)
+        is_whole = loader.misfits or all(map(_has_ended, journal.tree()))
+    except (LookupError, AssertionError):  # an entry about something that is not there
+        is_whole = False
+    if loader.misfits:
+        misfits = "".join(f"\n- {misfit}" for misfit in dict.fromkeys(loader.misfits))
+        raise CheckpointError(f"the checkpoint no longer fits {name}:{misfits}")
+    if not is_whole:
+        raise CheckpointError(f"the checkpoint is damaged: run {journal.run_id!r} contradicts its own status")
+    return journal
+
+
+def _untagged(saved: Sequence[Mapping[str, Any]]) -> list[Any]:
+    return [value for each in saved for value in each.values()]
+
+
+def _parse(text: str | bytes) -> Checkpoint:
+    if not isinstance(text, str | bytes):
+        raise CheckpointError(
+            f"a checkpoint is the text that `checkpoint()` gave, not a {type(text).__name__}"
+        )
+    try:
+        text = (text.encode() if isinstance(text, str) else text).decode("utf-8-sig")
+        header = from_json(text)
+    except ValueError as error:
+        raise CheckpointError(f"the checkpoint is damaged: it is not JSON ({error})") from None
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise CheckpointError("this is not a checkpoint; make one with `outcome.checkpoint()`, not a dump")
+    version = header.get("version")
+    try:
+        if version == VERSION:
+            return Checkpoint.model_validate_json(text)
+        if version == 1:
+            from .version_1 import migrate
+
+            return migrate(text)
+    except ValidationError as error:
+        reason = describe(error)
+        raise CheckpointError(f"the checkpoint is damaged: {reason} (format version {version})") from None
+    raise CheckpointError(
+        f"the checkpoint has format version {version!r}; this release reads up to {VERSION}: upgrade it"
+    )
+
+
+def _has_ended(journal: Journal) -> bool:
+    """Whether its entries add up to a run that has ended, or is paused."""
+    phases = {"completed": "done", "paused": "linked"}
+    return (
+        journal.status is not None
+        and (journal.status == "failed") == (journal.failure is not None)
+        and (journal.status == "paused") == bool(journal.unfinished)
+        and (journal.status != "completed" or any(isinstance(each, Answered) for each in journal.entries))
+        and all(
+            call.phase == phases.get(call.child.status or "", "failed")
+            if call.child
+            else call.phase in ("done", "failed", "needs_approval", "needs_result")
+            and (call.phase == "failed") == (call.kind is not None)
+            and (call.phase == "failed" or len(call.arguments) == len(call.tool.parameters))
+            for call in journal.calls.values()
+        )
+    )
+
+
+class _Loader:
+    """Replays saved entries, and notes all that no longer fits the agent."""
+
+    def __init__(self, journals: dict[str, list[Entry]]) -> None:
+        self.journals = journals
+        self.misfits: list[str] = []
+
+    def fill(self, journal: Journal) -> None:
+        entries = self.journals.pop(journal.run_id)
+        # Only the arguments that an outcome shows have to fit: a call's last, unless it failed.
+        last = {each.call_id: each for each in entries if isinstance(each, Waiting | Started | CallFailed)}
+        for entry in entries:
+            if isinstance(entry, Waiting | Started) and last[entry.call_id] is not entry:
+                entry = replace(entry, arguments={})
+            elif isinstance(entry, Linked) and not self._target(journal, entry.call_id, "link"):
+                continue
+            else:
+                entry = self._typed(journal, entry)
+            journal.add(entry)
+            if isinstance(entry, Linked) and (child := journal.calls[entry.call_id].child):
+                self.fill(child)
+        for call in journal.unfinished.values():
+            if (tool := call.target and call.target.tool) and call.asked and not tool.can_pause:
+                self.misfits.append(
+                    f"a call waits on {tool.ref}, which no longer needs approval and is not external"
+                )
+
+    def _typed(self, journal: Journal, entry: Entry) -> Entry:
+        declared = journal.agent.ir
+        match entry:
+            case Prompted() if entry.input is not None:
+                return replace(
+                    entry, input=self._value(declared.input, entry.input, f"the input of {declared.name}")
+                )
+            case Waiting() | Started() if tool := self._target(journal, entry.call_id, "tool"):
+                return replace(entry, arguments=self._arguments(tool, entry.arguments))
+            case Succeeded() if tool := self._target(journal, entry.call_id, "tool"):
+                return replace(
+                    entry, output=self._value(tool.returns, entry.output, f"the output of {tool.ref}")
+                )
+            case Answered() if entry.text is not None or declared.output.annotation is not str:
+                entry.apply(journal)
+                where = f"the final output of {declared.name}"
+                return Answered(journal.answer, self._value(declared.output, journal.output, where))
+        return entry
+
+    def _target(self, journal: Journal, call_id: str, kind: str) -> Any:
+        call = journal.calls[call_id]
+        if not (found := getattr(call.target, kind, None)):
+            self.misfits.append(f"{journal.agent.ir.name} has no {kind} `{call.name}` any more")
+        return found
+
+    def _arguments(self, tool: Tool, saved: dict[str, Any]) -> dict[str, Any]:
+        for name in saved.keys() - {parameter.name for parameter in tool.parameters}:
+            self.misfits.append(f"{tool.ref} has no parameter `{name}` any more")
+        arguments = {}
+        for parameter in tool.parameters:
+            name, where = parameter.name, f"parameter `{parameter.name}` of {tool.ref}"
+            if name in saved:
+                arguments[name] = self._value(parameter.type, saved[name], where)
+            elif parameter.required:
+                self.misfits.append(f"{where} is new and has no default")
+            else:
+                arguments[name] = parameter.make_default()
+        return arguments
+
+    def _value(self, declared: ValueType, data: Any, where: str) -> Any:
+        try:
+            return declared.restore(data)
+        except ValidationError as error:
+            self.misfits.append(f"{where}: {describe(error)}")

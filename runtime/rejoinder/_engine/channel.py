@@ -1,0 +1,108 @@
+"""Reads a tree's entries as events, and carries them to one reader."""
+
+import asyncio
+from collections import deque
+from typing import Any, Literal
+
+from rejoinder_compiler.api import FrozenList
+
+from .._types.frozen import fill
+from ..events import AgentEnd, AgentStart, TextDelta, ThinkingDelta, ToolCallFailed
+from ..model import OnDelta
+from .entries import Began, CallFailed, Ended, Started, Succeeded
+from .journal import Entry, Journal
+from .results import failed_call_of, record_of, request_of
+
+MAX_UNREAD_EVENTS = 64
+
+
+class Channel:
+    """Models wait while the reader is behind."""
+
+    def __init__(self, top: Journal) -> None:
+        self.top = top
+        self.unread: deque[Any] = deque()
+        self.has_room = asyncio.Event()
+        self.reader: asyncio.Future[None] | None = None
+
+    def announce(self, journal: Journal, entry: Entry) -> None:
+        agent, models = journal.agent, self.top.agent.models
+        if isinstance(entry, Began):
+            self._put(journal, AgentStart, "agent_start", agent=agent.ir.name)
+        elif isinstance(entry, Ended):
+            ending = {"status": journal.status, "duration_ms": journal.duration_ms, "usage": journal.usage()}
+            self._put(journal, AgentEnd, "agent_end", agent=agent.ir.name, **ending)
+        elif isinstance(entry, Started | Succeeded | CallFailed):
+            call = journal.calls[entry.call_id]
+            if call.private:
+                return
+            if isinstance(entry, Started):
+                request = request_of(agent, call, call.arguments)
+                self._put(journal, models.tool_call_start, "tool_call_start", call=request)
+            elif isinstance(entry, Succeeded):
+                self._put(journal, models.tool_call_end, "tool_call_end", call=record_of(agent, call))
+            else:
+                self._put(journal, ToolCallFailed, "tool_call_failed", call=failed_call_of(agent, call))
+
+    def put_partial(self, journal: Journal, text: str) -> None:
+        models = journal.agent.models
+        if journal is self.top and models.partials and (output := models.partials.parse(text)) is not None:
+            self._put(journal, models.partial_output, "partial_output", output=output)
+
+    def _put(self, journal: Journal, event: type[Any], kind: str, **fields: Any) -> None:
+        values = {
+            "kind": kind,
+            "run_id": journal.run_id,
+            "link_path": FrozenList(journal.link_path),
+            **fields,
+        }
+        self.unread.append(fill(event, values))
+        self.wake_reader()
+
+    def wake_reader(self) -> None:
+        if self.reader and not self.reader.done():
+            self.reader.set_result(None)
+        self.reader = None
+
+    async def _wait_for_reader(self) -> None:
+        self.has_room.clear()
+        await self.has_room.wait()
+
+    async def start_reply(self, journal: Journal) -> OnDelta:
+        """Gives the reader its turn, so that a cancel comes before the next model call."""
+        await (self._wait_for_reader() if len(self.unread) >= MAX_UNREAD_EVENTS else asyncio.sleep(0))
+        run_id, link_path, unread = journal.run_id, FrozenList(journal.link_path), self.unread
+        answer = _AnswerSoFar(self) if journal is self.top and journal.agent.output_parser else None
+        shows_text = not journal.agent.ir.output.is_sensitive  # its text would be the secrets, unmasked
+
+        async def on_delta(kind: Literal["text", "thinking"], text: str) -> None:
+            event, tag = (TextDelta, "text_delta") if kind == "text" else (ThinkingDelta, "thinking_delta")
+            if kind != "text" or shows_text:
+                unread.append(
+                    fill(event, {"kind": tag, "run_id": run_id, "link_path": link_path, "text": text})
+                )
+                if self.reader:
+                    self.wake_reader()
+            if answer and kind == "text":
+                answer.add(text)
+            if len(unread) >= MAX_UNREAD_EVENTS:
+                await self._wait_for_reader()
+
+        return on_delta
+
+
+class _AnswerSoFar:
+    """The top agent's structured answer as it arrives."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self.pieces: list[str] = []
+        self.length = self.parsed_length = 0
+
+    def add(self, text: str) -> None:
+        self.pieces.append(text)
+        self.length += len(text)
+        # Parsing at every piece would be quadratic. Waiting for a sixteenth more keeps it linear.
+        if self.length - self.parsed_length > self.parsed_length // 16:
+            self.parsed_length = self.length
+            self.channel.put_partial(self.channel.top, "".join(self.pieces))

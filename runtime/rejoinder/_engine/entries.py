@@ -1,0 +1,243 @@
+"""All that can happen in a run, and what each thing changes.
+
+These classes are also the stored format. Give a new field a default, and never change a default.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+from .._types.outcomes import Failure, Status
+from .._types.records import CallFailureKind, WaitingFor
+from .._types.usage import ModelCall
+from ..messages import AssistantMessage, UserMessage, encodable
+from .journal import Call, Entry, Journal
+
+MAY_HAVE_RUN = "The call was cut off. It may or may not have taken effect."
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Began:
+    """The run starts, or goes on after a pause."""
+
+    def apply(self, journal: Journal) -> None:
+        journal.status, journal.began_at = None, len(journal.entries)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Prompted:
+    message: UserMessage
+    input: Any = None
+    """The agent's `Input` model, if the message was made from one."""
+
+    def apply(self, journal: Journal) -> None:
+        journal.input = self.input
+        journal.messages.append(self.message)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Instructed:
+    instructions: str
+
+    def apply(self, journal: Journal) -> None:
+        journal.instructions = self.instructions
+
+
+class ModelCalled(ModelCall):
+    __slots__ = ()
+
+    def apply(self, journal: Journal) -> None:
+        journal.model_calls.append(self)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Replied:
+    """The model's turn. Its calls are open from here on."""
+
+    message: AssistantMessage
+    private: tuple[str, ...] = ()
+    sensitive: tuple[str, ...] = ()
+    """Call ids. They are filled in when it is saved, so that a later change to the agent reveals nothing."""
+
+    def apply(self, journal: Journal) -> None:
+        journal.messages.append(self.message)
+        for sent in self.message.calls:
+            target = journal.agent.callees.get(sent.name)
+            private = sent.id in self.private or bool(target and target.tool and target.tool.private)
+            text, sensitive = sent.arguments, sent.id in self.sensitive
+            call = Call(
+                sent.id, sent.name, journal.turn, text, sent.decoded or text, target, private, sensitive
+            )
+            journal.calls[call.id] = journal.unfinished[call.id] = call
+            journal.unanswered.append(call)
+        journal.turn += 1
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class SentBack:
+    """The model is asked to answer again."""
+
+    message: UserMessage
+    is_retry: bool = True
+    """Whether it counts towards `max_output_retries`."""
+
+    def apply(self, journal: Journal) -> None:
+        journal.messages.append(self.message)
+        journal.output_retries += self.is_retry
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Waiting:
+    call_id: str
+    waiting_for: WaitingFor
+    asked: int
+    arguments: dict[str, Any]
+
+    def apply(self, journal: Journal) -> None:
+        call = journal.unfinished[self.call_id]
+        call.phase = "needs_approval" if self.waiting_for == "approval" else "needs_result"
+        call.asked, call.arguments = self.asked, self.arguments
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Approved:
+    call_id: str
+
+    def apply(self, journal: Journal) -> None:
+        journal.unfinished[self.call_id].phase = "approved"
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Started:
+    """A tool is about to run."""
+
+    call_id: str
+    arguments: dict[str, Any]
+
+    def apply(self, journal: Journal) -> None:
+        call = journal.unfinished[self.call_id]
+        call.phase, call.arguments, call.started_at = "running", self.arguments, perf_counter()
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Succeeded:
+    call_id: str
+    result: str
+    """What the model is told."""
+    output: Any = None
+    duration_ms: float = 0.0
+
+    def apply(self, journal: Journal) -> None:
+        journal.finish(self.call_id, "done", self.result, self.duration_ms).output = self.output
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class CallFailed:
+    call_id: str
+    kind: CallFailureKind
+    message: str
+    result: str | None = None
+    """What the model is told, if that is not `message`."""
+    duration_ms: float = 0.0
+    exception: Any = None
+    """Never saved."""
+
+    def apply(self, journal: Journal) -> None:
+        call = journal.finish(self.call_id, "failed", self.result or self.message, self.duration_ms)
+        call.kind, call.message, call.exception = self.kind, self.message, self.exception
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Linked:
+    """A linked run starts, with a journal of its own."""
+
+    call_id: str
+    run_id: str
+
+    def apply(self, journal: Journal) -> None:
+        call = journal.unfinished[self.call_id]
+        assert call.target and call.target.link
+        agent, path = journal.agent.target(call.target.link), (*journal.link_path, call.name)
+        call.phase, call.child = "linked", Journal(agent, self.run_id, journal.session_id, (), path)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class LinkEnded:
+    call_id: str
+    completed: bool
+    result: str
+    duration_ms: float
+
+    def apply(self, journal: Journal) -> None:
+        journal.finish(self.call_id, "done" if self.completed else "failed", self.result, self.duration_ms)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Answered:
+    text: str | None = None
+    """The output as a parent's model is told it. `None` stands for the last reply, word for word."""
+    output: Any = None
+
+    def apply(self, journal: Journal) -> None:
+        if self.text is None:
+            assert journal.messages[-1].role == "assistant"
+            journal.answer = journal.output = journal.messages[-1].text
+        else:
+            journal.answer, journal.output = self.text, self.output
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Ended:
+    status: Status
+    duration_ms: float = 0.0
+    """Since it last began."""
+    failure: Failure | None = None
+    exception: Any = None
+    """Never saved."""
+
+    def apply(self, journal: Journal) -> None:
+        journal.status, journal.failure, journal.exception = self.status, self.failure, self.exception
+        journal.duration_ms += self.duration_ms
+
+
+def elapsed_ms(started_at: float | None) -> float:
+    return 0.0 if started_at is None else (perf_counter() - started_at) * 1000
+
+
+def failed(
+    call: Call,
+    kind: CallFailureKind,
+    message: str,
+    result: str | None = None,
+    exception: BaseException | None = None,
+) -> CallFailed:
+    return CallFailed(call.id, kind, encodable(message), result, elapsed_ms(call.started_at), exception)
+
+
+def link_ended(call: Call, child: Journal) -> LinkEnded:
+    if child.status == "completed":
+        return LinkEnded(call.id, True, child.answer, child.duration_ms)
+    reason = child.failure.message if child.failure else "It was cancelled."
+    result = f"The agent did not finish, and its tools may have taken effect. {reason}"
+    return LinkEnded(call.id, False, result, child.duration_ms)
+
+
+def closing(journal: Journal, ended: Ended) -> Iterator[Entry]:
+    """What ends a run. Unless it pauses, every call gets its result, so that the conversation can go on."""
+    for call in [*journal.unfinished.values()] if ended.status != "paused" else ():
+        if call.child:
+            if call.child.status in (None, "paused"):
+                close(call.child, Ended("cancelled"))
+            yield link_ended(call, call.child)
+        elif call.phase == "running":
+            yield failed(call, "unknown", MAY_HAVE_RUN)
+        else:
+            yield failed(call, "not_run", "The run ended before this call ran.")
+    yield ended
+
+
+def close(journal: Journal, ended: Ended) -> None:
+    """End a run that nothing is driving."""
+    for entry in closing(journal, ended):
+        journal.add(entry)

@@ -1,0 +1,141 @@
+"""A run's journal: its entries, in order, and what they add up to.
+
+Only `Journal.add` changes a journal, so the same entries always give the same run. A journal that an
+outcome holds is never added to: resuming works on a `fork`.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from rejoinder_compiler.api import Callee, CompiledAgent, Tool
+
+from .._types.outcomes import Failure, Status
+from .._types.records import CallFailureKind
+from .._types.usage import ModelCall, Usage, add_up
+from ..messages import Message, ToolResult
+
+Phase = Literal["new", "needs_approval", "needs_result", "approved", "running", "linked", "done", "failed"]
+
+
+class Entry(Protocol):
+    def apply(self, journal: "Journal") -> None: ...
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Call:
+    """A call to a tool or a link, as far as it has come."""
+
+    id: str
+    name: str
+    turn: int
+    text: str
+    """The arguments as the model wrote them."""
+    decoded: str
+    """The same, with the provider's schema lowering undone."""
+    target: Callee | None
+    private: bool
+    sensitive: bool
+    """Its text could hold a secret when it was saved, whatever the agent says now."""
+    phase: Phase = "new"
+    asked: int = 0
+    """How many times it has paused the run."""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """By parameter name, defaults included. The tool gets a copy."""
+    started_at: float | None = None
+    duration_ms: float = 0.0
+    output: Any = None
+    result: str = ""
+    """What the model is told."""
+    kind: CallFailureKind | None = None
+    message: str = ""
+    exception: BaseException | None = None
+    child: "Journal | None" = None
+
+    @property
+    def tool(self) -> Tool:
+        assert self.target and self.target.tool
+        return self.target.tool
+
+
+class Journal:
+    def __init__(
+        self,
+        agent: CompiledAgent,
+        run_id: str,
+        session_id: str,
+        history: Sequence[Message] = (),
+        link_path: tuple[str, ...] = (),
+    ) -> None:
+        self.agent = agent
+        self.run_id = run_id
+        self.session_id = session_id
+        self.history = history
+        """The conversation before this run."""
+        self.link_path = link_path
+        self.entries: list[Entry] = []
+        self.is_resumed = False
+
+        self.status: Status | None = None
+        self.began_at = 0
+        """The index of the entry with which the run began, or last resumed."""
+        self.input: Any = None
+        self.instructions: str | None = None
+        self.messages = [*history]
+        self.model_calls: list[ModelCall] = []
+        self.turn = 0
+        self.output_retries = 0
+        self.calls: dict[str, Call] = {}
+        self.unfinished: dict[str, Call] = {}
+        self.unanswered: list[Call] = []
+        """The calls of the last reply, until all their results are in `messages`."""
+        self.output: Any = None
+        self.answer = ""
+        """The output as a parent's model is told it."""
+        self.duration_ms = 0.0
+        self.failure: Failure | None = None
+        self.exception: BaseException | None = None
+
+    def add(self, entry: Entry) -> None:
+        entry.apply(self)
+        self.entries.append(entry)
+
+    def finish(self, call_id: str, phase: Literal["done", "failed"], result: str, duration_ms: float) -> Call:
+        """For entries: give a call its one result. The model gets a reply's results together, in order."""
+        call = self.unfinished.pop(call_id)
+        call.phase, call.result, call.duration_ms = phase, result, duration_ms
+        if not self.unfinished:
+            for each in self.unanswered:
+                self.messages.append(ToolResult(each.id, each.name, each.result, each.phase == "failed"))
+            self.unanswered = []
+        return call
+
+    def fork(self) -> "Journal":
+        """A copy that can go on."""
+        fork = Journal(self.agent, self.run_id, self.session_id, self.history, self.link_path)
+        for entry in self.entries:
+            fork.add(entry)
+        for call in self.calls.values():
+            if call.child:
+                fork.calls[call.id].child = call.child.fork() if call.phase == "linked" else call.child
+        return fork
+
+    def tree(self) -> list["Journal"]:
+        """This run and every linked run below it."""
+        journals = [self]
+        for journal in journals:
+            journals += [call.child for call in journal.calls.values() if call.child]
+        return journals
+
+    def waiting(self) -> Iterator[tuple["Journal", Call]]:
+        """The calls that wait for a decision, at any depth, each with the run that made it."""
+        for call in self.unfinished.values():
+            if call.child:
+                yield from call.child.waiting()
+            elif call.phase in ("needs_approval", "needs_result"):
+                yield self, call
+
+    def usage(self) -> Usage:
+        tree = self.tree()
+        model_calls = [call for journal in tree for call in journal.model_calls]
+        return add_up(model_calls, sum([len(journal.calls) for journal in tree]))

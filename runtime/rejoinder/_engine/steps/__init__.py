@@ -1,0 +1,1 @@
+"""What does each kind of step. None of them knows who asked for it."""

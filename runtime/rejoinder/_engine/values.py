@@ -1,0 +1,122 @@
+"""A call's values: the arguments that a tool gets, and the output that is recorded."""
+
+import inspect
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import ValidationError
+
+from rejoinder_compiler.api import Parameter
+from rejoinder_compiler.values.api import MAX_NESTING, Invalid, describe, pin_generated, snapshot
+
+from .entries import CallFailed, Succeeded, elapsed_ms, failed
+from .journal import Call
+
+MAX_ARGUMENT_CHARS = 8_000_000
+MAX_RESULT_CHARS = 8_000_000
+
+log = logging.getLogger("rejoinder")
+
+_IN_MEMORY = (str, bytes, dict, list, tuple, set, frozenset, BaseModel)
+
+
+class TooLarge(ValueError):
+    pass
+
+
+def parse(call: Call) -> tuple[Any, str]:
+    """What the model sent, and the text that gave it, which may be repaired. Raises `Invalid`."""
+    assert call.target
+    if len(call.decoded) > MAX_ARGUMENT_CHARS:
+        raise Invalid(f"$: longer than the limit of {MAX_ARGUMENT_CHARS:,} characters")
+    return call.target.arguments.parser.parse("{}" if call.decoded.strip() in ("", "null") else call.decoded)
+
+
+def refusal(call: Call, invalid: Invalid) -> CallFailed:
+    assert call.target
+    arguments = call.target.arguments
+    advice = invalid.public if arguments.is_sensitive else invalid.for_model
+    if invalid.has_unknown_key:
+        advice += f". The parameters are: {', '.join(arguments.json_schema['properties']) or 'none'}"
+    result = f"The arguments are invalid, so nothing ran. {advice}. Correct them and call again."
+    return failed(
+        call, "invalid_arguments", f"The arguments of {call.name} are invalid. {invalid.public}", result
+    )
+
+
+def arguments_of(call: Call) -> tuple[dict[str, Any], str]:
+    """By parameter name, defaults included. After an approval, what was generated is what was shown."""
+    sent, text = parse(call)
+    shown = call.arguments if call.phase == "approved" else None
+    arguments = _with_defaults(call, sent, shown)
+    if shown and not are_as_shown(call, arguments):
+        # What differs even between two fresh validations was generated, as by a validator that makes an id.
+        again = _with_defaults(call, parse(call)[0], shown)
+        for each in call.tool.parameters:
+            if not _is_same(each, arguments, again):
+                arguments[each.name] = snapshot(shown[each.name])
+    return arguments, text
+
+
+def are_as_shown(call: Call, arguments: dict[str, Any]) -> bool:
+    return all(_is_same(each, arguments, call.arguments) for each in call.tool.parameters)
+
+
+def _with_defaults(call: Call, sent: dict[str, Any], shown: dict[str, Any] | None) -> dict[str, Any]:
+    arguments = {}
+    for parameter in call.tool.parameters:
+        name = parameter.name
+        if parameter.alias in sent:
+            arguments[name] = sent[parameter.alias]
+        else:
+            arguments[name] = snapshot(
+                shown[name] if shown and parameter.default_factory else parameter.make_default()
+            )
+    if shown:
+        pin_generated(arguments, shown)
+    return arguments
+
+
+def _is_same(parameter: Parameter, first: dict[str, Any], second: dict[str, Any]) -> bool:
+    one, other = first[parameter.name], second[parameter.name]
+    return bool(one == other or parameter.type.save(one) == parameter.type.save(other))
+
+
+def is_lazy(output: Any) -> bool:
+    """Whether reading it may run the user's code, as with a generator or a query set."""
+    return not isinstance(output, _IN_MEMORY) and isinstance(output, Iterable)
+
+
+def result_of(call: Call, output: Any) -> Succeeded | CallFailed:
+    """The entry for what a tool returned."""
+    tool = call.tool
+    output = list(output) if inspect.isgenerator(output) else output  # its errors are the tool's own
+    try:
+        return success(call, tool.returns.check(output))
+    except TooLarge as error:
+        message = f"{tool.name} did run, but its result was dropped. {error}. Ask for less."
+        return failed(call, "invalid_output", message, exception=error)
+    except Exception as error:
+        log.exception("%s returned a value that does not fit its return type, in call %s", tool.ref, call.id)
+        message = f"{tool.name} did run, but its result does not fit its return type. {reason_of(error)}."
+        return failed(call, "invalid_output", message, exception=error)
+
+
+def success(call: Call, output: Any) -> Succeeded:
+    """For an output that has passed validation. Raises `ValueError` if it cannot be recorded."""
+    recorded, text = call.tool.returns.publish(snapshot(output))
+    if len(text) > MAX_RESULT_CHARS:
+        raise TooLarge(f"It has {len(text):,} characters, and the limit is {MAX_RESULT_CHARS:,}")
+    # MCP content, for one, reads better as its own text than as JSON that quotes it.
+    if own_text := getattr(type(output), "__rejoinder_text__", None):
+        text = own_text(output)
+    return Succeeded(call.id, output if type(output) is str else text, recorded, elapsed_ms(call.started_at))
+
+
+def reason_of(error: Exception) -> str:
+    """Why a value was not recorded, in words that are safe to show."""
+    if isinstance(error, ValidationError):
+        return describe(error)
+    return str(error) if isinstance(error, TooLarge) else f"It has no JSON form within {MAX_NESTING} levels"
