@@ -48,7 +48,7 @@ async def converse(run: Run) -> Literal["completed", "paused"]:
             journal.turn,
             on_delta,
             scratch,
-            run.is_stored,
+            bool(run.saver),
         )
         await run.step(ModelStep(run, request))
         reply = journal.messages[-1]

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from functools import cached_property, partial
 from time import perf_counter
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 from .._types.context import Context
 from .._types.outcomes import Failure
@@ -31,6 +31,16 @@ _PROMPT_KEYS = frozenset(
     {"system", "instructions", "systemInstruction", "system_instruction", "prompt", "cachedContent"}
     | {"messages", "input", "contents", "tool_choice", "toolConfig"}
 )
+
+
+class Saver(Protocol):
+    """Keeps a tree's entries where they outlive the process."""
+
+    def append(self, journal: Journal, entry: Entry) -> None:
+        """Take an entry that was just added. A sync tool that runs an agent calls this from its thread."""
+
+    async def flush(self) -> None:
+        """Wait until all that was appended is kept. If it raises, no further step is performed."""
 
 
 class Step:
@@ -83,13 +93,13 @@ class Run:
         self.parent = parent
         self.make_input = make_input
         self.model: Model = _resolve(agent.model) if agent.model or not parent else parent.model
-        self.settings: ModelSettings = agent.model_settings or {}
+        self.settings: ModelSettings = agent.model_settings or ModelSettings()
         self.events: Channel | None = None
-        self.is_stored = False
+        self.saver: Saver | None = None
         self.caller: Step | None = None
         """The step whose code started this tree of runs."""
         if parent:
-            self.events, self.is_stored, self.caller = parent.events, parent.is_stored, parent.caller
+            self.events, self.saver, self.caller = parent.events, parent.saver, parent.caller
             self.call_ids: set[str] = parent.call_ids
             if not agent.model:
                 self.settings = _inherited(parent.settings, self.settings)
@@ -103,14 +113,18 @@ class Run:
         self._loop: asyncio.AbstractEventLoop | None = None
 
     async def step(self, step: Step) -> None:
-        """Take one step: wait for its turn, hold it to the limits, do it, and record what came of it."""
+        """Take one step: wait for its turn, save what came before, do it within the limits, and record it."""
         if step.turn:
             await step.turn.take()
         try:
             self.record(await step.begin())
+            if not step.is_ready:
+                return
+            if self.saver:
+                await self.saver.flush()
             if step.request:
                 self.record(step.take_reply(await self._call_model(step.request)))
-            elif step.is_ready:
+            else:
                 self.record(await step.perform())
         except (Exception, SystemExit) as error:  # argparse and click exit on bad input
             self.record(step.fail(error))
@@ -121,6 +135,8 @@ class Run:
     def record(self, entry: Entry | None) -> None:
         if entry:
             self.journal.add(entry)
+            if self.saver:
+                self.saver.append(self.journal, entry)
             if self.events:
                 self.events.announce(self.journal, entry)
 

@@ -226,7 +226,6 @@ class HeldRun:
         self.run_id = run.journal.run_id
         self._store = store
         self._run = run
-        run.is_stored = True
         self._revision = revision
         self._has_begun = False
         self._is_lost = False
