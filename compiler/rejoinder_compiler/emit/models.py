@@ -138,6 +138,33 @@ class Models:
         self._models_of = models_of
         self._made: dict[str, Model] = {}
 
+    response = cached_property(lambda self: self.get("Response"))
+    paused = cached_property(lambda self: self.get("Paused"))
+    failed = cached_property(lambda self: self.get("Failed"))
+    cancelled = cached_property(lambda self: self.get("Cancelled"))
+    tool_call_start = cached_property(lambda self: self.get("ToolCallStart"))
+    tool_call_end = cached_property(lambda self: self.get("ToolCallEnd"))
+    partial_output = cached_property(lambda self: self.get("PartialOutput"))
+
+    def record(self, tool: Tool) -> Model:
+        return self.get("Call", tool)
+
+    def request(self, tool: Tool) -> Model:
+        return self.get("Request", tool)
+
+    def pending(self, tool: Tool) -> Model:
+        return self.get("Pending", tool)
+
+    def linked(self, link: Link) -> Model:
+        return self.get("Link", link)
+
+    def unfinished(self, link: Link) -> Model:
+        return self.get("Unfinished", link)
+
+    def get(self, kind: str, source: Tool | Link | None = None) -> Model:
+        described = self._returned.get(kind, source)
+        return self._made.get(described.name) or self._make(described)
+
     def find(self, name: str) -> Model | None:
         """The agent's class of this name. It makes no other."""
         described = None if name in self._made else self._returned.classes.get(name)
@@ -208,51 +235,6 @@ class Models:
                     if isinstance(lazy, _LazyUnion):
                         field.annotation = lazy.annotation
         return tuple(map(self.of, roots))
-
-    @cached_property
-    def response(self) -> Model:
-        return self.of(self._returned.outcome("Response"))
-
-    @cached_property
-    def paused(self) -> Model:
-        return self.of(self._returned.outcome("Paused"))
-
-    @cached_property
-    def failed(self) -> Model:
-        return self.of(self._returned.outcome("Failed"))
-
-    @cached_property
-    def cancelled(self) -> Model:
-        return self.of(self._returned.outcome("Cancelled"))
-
-    # These run for every call, so they look before they describe.
-
-    def record(self, tool: Tool) -> Model:
-        return self._made.get(tool.class_prefix + "Call") or self.of(self._returned.call(tool, "Call"))
-
-    def request(self, tool: Tool) -> Model:
-        return self._made.get(tool.class_prefix + "Request") or self.of(self._returned.call(tool, "Request"))
-
-    def pending(self, tool: Tool) -> Model:
-        return self._made.get(tool.class_prefix + "Pending") or self.of(self._returned.call(tool, "Pending"))
-
-    def linked(self, link: Link) -> Model:
-        return self._made.get(link.class_prefix + "Link") or self.of(self._returned.linked(link))
-
-    def unfinished(self, link: Link) -> Model:
-        return self._made.get(link.class_prefix + "Unfinished") or self.of(self._returned.unfinished(link))
-
-    @cached_property
-    def tool_call_start(self) -> Model:
-        return self.of(self._returned.tool_call_start)
-
-    @cached_property
-    def tool_call_end(self) -> Model:
-        return self.of(self._returned.tool_call_end)
-
-    @cached_property
-    def partial_output(self) -> Model:
-        return self.of(self._returned.partial_output)
 
     @cached_property
     def partials(self) -> Partials | None:

@@ -1,33 +1,37 @@
-"""Classes, fields, tags and unions as data: the words in which `returned` describes a response."""
+"""Classes, fields, tags and unions as data: the words in which `returned` describes a response.
+
+Fields and members are listed on demand: agents may link in a circle, and a run needs few of their classes.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from .declared import Agent, Link, Tool
 
 
-@dataclass(frozen=True, slots=True)
-class Tag:
+class Tag(NamedTuple):
     """One of these strings."""
 
     values: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class OneOf:
+class OneOf(NamedTuple):
     """A union whose members differ in the field called `tag`. Those that all agents share are live."""
 
-    members: tuple["Class | type[BaseModel]", ...]
+    list_members: Callable[[], Iterable["Class | type[BaseModel]"]]
     tag: str
     is_list: bool = False
 
+    @property
+    def members(self) -> tuple["Class | type[BaseModel]", ...]:
+        return tuple(self.list_members())
 
-@dataclass(frozen=True, slots=True)
-class Field:
+
+class Field(NamedTuple):
     name: str
     type: Any
     """A `Tag`, a `OneOf`, a `Class`, a user's `ValueType`, or an annotation."""
@@ -47,7 +51,6 @@ class Class:
     base: "Class | type[BaseModel]"
     description: str
     list_fields: Callable[[], Iterable[Field]]
-    """Put off, since agents may link in a circle, and a run needs few of their classes."""
     source: Tool | Link | None = None
     config: Mapping[str, Any] = field(default_factory=dict)
 

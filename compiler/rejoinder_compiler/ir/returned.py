@@ -1,8 +1,10 @@
 """What an agent returns. Live models, stubs and contracts are all made from this."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
+
+from pydantic import BaseModel
 
 from ..diagnostics import DeclarationError, Diagnostic
 from .bases import Bases
@@ -41,15 +43,88 @@ class Returned:
                 raise DeclarationError([Diagnostic("duplicate-agent", link.location, message, fix)])
         return tuple(found)
 
+    def get(self, kind: str, source: Tool | Link | None = None) -> Class:
+        """The class of this kind, of the agent itself or of one of its tools or links."""
+        name = (source.class_prefix if source else self.agent.name) + kind
+        if name not in self._classes:
+            base: Class | type[BaseModel] = (self.bases.of_member if source else self.bases.of_agent)[kind]
+            description = ""
+            if isinstance(source, Tool):
+                description = source.description
+            elif source and kind == "Link":
+                base = self._returned_by(source.target).get("Response")
+                description = source.description or base.agent.description
+            elif kind in STATUSES:
+                description = (
+                    f"A {'waiting' if kind == 'Paused' else STATUSES[kind]} run of {self.agent.name}."
+                )
+            elif not source:
+                description = base.__doc__ or ""
+            fields = partial(self._fields, kind, source)
+            self._classes.setdefault(name, Class(name, kind, self.agent, base, description, fields, source))
+        return self._classes[name]
+
+    def _fields(self, kind: str, source: Tool | Link | None) -> Iterator[Field]:
+        if isinstance(source, Tool):
+            yield from (Field("tool", Tag((source.name,))), Field("tool_ref", Tag((source.ref,))))
+            for each in source.parameters:
+                yield Field(each.field, each.type, each.description, excluded=each.excluded)
+        elif source:
+            yield Field("link", Tag((source.name,)))
+        elif kind in STATUSES:
+            yield from (Field("status", Tag((STATUSES[kind],))), *self.run_fields)
+        match kind, source:
+            case "Call", Tool(returns=returns):
+                yield Field("output", returns, "What the tool returned.")
+            case "Pending", Tool(needs_approval=approval, external=external):
+                yield Field("waiting_for", Tag(("approval",) * bool(approval) + ("result",) * external))
+            case "Link", _:
+                yield Field("call_id", str)
+            case "Unfinished", Link(target=target):
+                yield Field(
+                    "outcome", OneOf(lambda: self._returned_by(target).outcomes.members[1:], "status")
+                )
+            case "Response", _:
+                yield Field("final_output", self.agent.output, "The agent's answer.")
+            case "Paused", _:
+                tools = [tool for each in self.tree for tool in each.agent.public_tools if tool.can_pause]
+                calls = OneOf(partial(self._calls_in_tree, "Pending"), "tool_ref", is_list=True)
+                yield Field(
+                    "pending", calls, "Every waiting call, at any depth of links.", stub_only=not tools
+                )
+            case "ToolCallStart", _:
+                yield Field("call", OneOf(partial(self._calls_in_tree, "Request"), "tool_ref"))
+            case "ToolCallEnd", _:
+                yield Field("call", OneOf(partial(self._calls_in_tree, "Call"), "tool_ref"))
+            case "PartialOutput", _ if self.partial_answer:
+                yield Field("output", self.partial_answer.annotation)
+
+    @cached_property
+    def run_fields(self) -> tuple[Field, ...]:
+        """What all four outcomes have."""
+
+        def listed(name: str, kind: str, sources: Sequence[Tool | Link], tag: str, description: str) -> Field:
+            members = OneOf(lambda: (self.get(kind, each) for each in sources), tag, is_list=True)
+            return Field(name, members, description, stub_only=not sources)
+
+        tools, links = self.agent.public_tools, self.agent.links
+        return (
+            Field("agent", Tag((self.agent.name,))),
+            listed("tool_responses", "Call", tools, "tool", "Calls that succeeded, in call order."),
+            listed("agent_responses", "Link", links, "link", "Linked runs that completed, in call order."),
+            listed("unfinished_agents", "Unfinished", links, "link", "Linked runs that did not complete."),
+        )
+
+    def _calls_in_tree(self, kind: str) -> list[Class]:
+        tools = ((each, tool) for each in self.tree for tool in each.agent.public_tools)
+        return [owner.get(kind, tool) for owner, tool in tools if kind in _kinds_of(tool)]
+
     @cached_property
     def classes(self) -> dict[str, Class]:
         """Every class that this agent has of its own, by name."""
-        found = []
-        for tool in self.agent.tools:
-            found += [self.call(tool, kind) for kind in _kinds_of(tool)]
-        found += map(self.outcome, STATUSES)
-        for link in self.agent.links:
-            found += (self.linked(link), self.unfinished(link))
+        found = [self.get(kind, tool) for tool in self.agent.tools for kind in _kinds_of(tool)]
+        found += map(self.get, STATUSES)
+        found += (self.get(kind, link) for link in self.agent.links for kind in _kinds_of(link))
         found += self.partial_answer.classes if self.partial_answer else ()
         found += (each for each in self.events.members if isinstance(each, Class))
         return {each.name: each for each in found}
@@ -63,72 +138,14 @@ class Returned:
 
     @cached_property
     def outcomes(self) -> OneOf:
-        return OneOf(tuple(map(self.outcome, STATUSES)), "status")
+        return OneOf(lambda: map(self.get, STATUSES), "status")
 
     @cached_property
     def events(self) -> OneOf:
         """An agent has only the events that its runs can give."""
-        has_tools = any(each.agent.public_tools for each in self.tree)
-        own = [self.tool_call_start, self.tool_call_end] if has_tools else []
-        own += [self.partial_output] if self.partial_answer else []
-        return OneOf((*self.bases.common_events, *own), "kind")
-
-    def outcome(self, kind: str) -> Class:
-        description = f"A {'waiting' if kind == 'Paused' else STATUSES[kind]} run of {self.agent.name}."
-        return self._class(kind, partial(self._outcome_fields, kind), description)
-
-    @cached_property
-    def run_fields(self) -> tuple[Field, ...]:
-        """What all four outcomes have."""
-        agent = self.agent
-        records = [self.call(tool, "Call") for tool in agent.public_tools]
-        linked, unfinished = [*map(self.linked, agent.links)], [*map(self.unfinished, agent.links)]
-        return (
-            Field("agent", Tag((agent.name,))),
-            _list("tool_responses", records, "tool", "Calls that succeeded, in call order."),
-            _list("agent_responses", linked, "link", "Linked runs that completed, in call order."),
-            _list("unfinished_agents", unfinished, "link", "Linked runs that did not complete."),
-        )
-
-    def _outcome_fields(self, kind: str) -> Iterator[Field]:
-        yield Field("status", Tag((STATUSES[kind],)))
-        yield from self.run_fields
-        if kind == "Response":
-            yield Field("final_output", self.agent.output, "The agent's answer.")
-        elif kind == "Paused":
-            calls = self._calls_in_tree("Pending")
-            yield _list("pending", calls, "tool_ref", "Every waiting call, at any depth of links.")
-
-    def call(self, tool: Tool, kind: str) -> Class:
-        """A `Call` succeeded, a `Request` is about to run, and a `Pending` waits."""
-        return self._class(kind, partial(_call_fields, tool, kind), tool.description, tool)
-
-    def _calls_in_tree(self, kind: str) -> list[Class]:
-        tools = ((each, tool) for each in self.tree for tool in each.agent.public_tools)
-        return [owner.call(tool, kind) for owner, tool in tools if kind in _kinds_of(tool)]
-
-    def linked(self, link: Link) -> Class:
-        """The target's response, tagged with the link that it came through."""
-        target = self._returned_by(link.target)
-        fields = Field("link", Tag((link.name,))), Field("call_id", str)
-        description = link.description or target.agent.description
-        return self._class("Link", lambda: fields, description, link, target.outcome("Response"))
-
-    def unfinished(self, link: Link) -> Class:
-        _, *others = self._returned_by(link.target).outcomes.members
-        fields = Field("link", Tag((link.name,))), Field("outcome", OneOf(tuple(others), "status"))
-        return self._class("Unfinished", lambda: fields, "", link)
-
-    @cached_property
-    def tool_call_start(self) -> Class:
-        return self._event("ToolCallStart", lambda: [self._call_field("Request")])
-
-    @cached_property
-    def tool_call_end(self) -> Class:
-        return self._event("ToolCallEnd", lambda: [self._call_field("Call")])
-
-    def _call_field(self, kind: str) -> Field:
-        return Field("call", OneOf(tuple(self._calls_in_tree(kind)), "tool_ref"))
+        kinds = ["ToolCallStart", "ToolCallEnd"] if any(each.agent.public_tools for each in self.tree) else []
+        kinds += ["PartialOutput"] if self.partial_answer else []
+        return OneOf(lambda: (*self.bases.common_events, *map(self.get, kinds)), "kind")
 
     @cached_property
     def partial_answer(self) -> "PartialAnswer | None":
@@ -138,52 +155,14 @@ class Returned:
             return None
         from .partials import PartialAnswer  # only a streamed run needs it
 
+        sources: tuple[Tool | Link, ...] = (*agent.tools, *agent.links)
         taken = {agent.name + kind for kind in self.bases.of_agent}
-        taken |= {tool.class_prefix + kind for tool in agent.tools for kind in _kinds_of(tool)}
-        taken |= {link.class_prefix + kind for link in agent.links for kind in ("Link", "Unfinished")}
+        taken |= {each.class_prefix + kind for each in sources for kind in _kinds_of(each)}
         return PartialAnswer(agent, taken)
 
-    @cached_property
-    def partial_output(self) -> Class:
-        assert self.partial_answer
-        fields = [Field("output", self.partial_answer.annotation)]
-        return self._event("PartialOutput", lambda: fields)
 
-    def _event(self, kind: str, fields: Callable[[], list[Field]]) -> Class:
-        return self._class(kind, fields, self.bases.of_agent[kind].__doc__ or "")
-
-    def _class(
-        self,
-        kind: str,
-        fields: Callable[[], Iterable[Field]],
-        description: str,
-        source: Tool | Link | None = None,
-        base: Class | None = None,
-    ) -> Class:
-        """The same object each time."""
-        name = (source.class_prefix if source else self.agent.name) + kind
-        usual_base = (self.bases.of_member if source else self.bases.of_agent)[kind]
-        made = Class(name, kind, self.agent, base or usual_base, description, fields, source)
-        return self._classes.setdefault(name, made)
-
-
-def _kinds_of(tool: Tool) -> list[str]:
-    return ["Call"] + ["Request"] * (not tool.private) + ["Pending"] * tool.can_pause
-
-
-def _call_fields(tool: Tool, kind: str) -> Iterator[Field]:
-    yield Field("tool", Tag((tool.name,)))
-    yield Field("tool_ref", Tag((tool.ref,)))
-    for each in tool.parameters:
-        yield Field(each.field, each.type, each.description, excluded=each.excluded)
-    if kind == "Call":
-        yield Field("output", tool.returns, "What the tool returned.")
-    elif kind == "Pending":
-        yield Field(
-            "waiting_for", Tag(("approval",) * bool(tool.needs_approval) + ("result",) * tool.external)
-        )
-
-
-def _list(name: str, members: list[Class], tag: str, description: str) -> Field:
-    """A list that the agent cannot have stays out of its dumps."""
-    return Field(name, OneOf(tuple(members), tag, is_list=True), description, stub_only=not members)
+def _kinds_of(source: Tool | Link) -> list[str]:
+    """A `Call` succeeded, a `Request` is about to run, and a `Pending` waits."""
+    if isinstance(source, Link):
+        return ["Link", "Unfinished"]
+    return ["Call"] + ["Request"] * (not source.private) + ["Pending"] * source.can_pause

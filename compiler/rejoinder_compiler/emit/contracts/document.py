@@ -30,10 +30,10 @@ class Contract:
 
 
 def contract_of(top: CompiledAgent) -> Contract:
-    draft = _Draft()
-    draft.add_dumps(top)
-    agents = {agent.ir.name: draft.add_agent(agent) for agent in top.tree}
-    definitions, names = draft.finish()
+    builder = _Definitions()
+    builder.add_dumps(top)
+    agents = {agent.ir.name: builder.add_agent(agent) for agent in top.tree}
+    definitions, names = builder.finish()
     for entry in agents.values():
         entry["input"] = names[entry["input"]]
         for tool in entry["tools"].values():
@@ -49,7 +49,7 @@ def contract_of(top: CompiledAgent) -> Contract:
     return Contract(name, top.ir.description, definitions, manifest)
 
 
-class _Draft:
+class _Definitions:
     """Definitions under provisional keys. Ours have a colon, which pydantic's never do."""
 
     def __init__(self) -> None:
@@ -120,8 +120,8 @@ class _Draft:
 
     def finish(self) -> tuple[dict[str, Schema], dict[str, str]]:
         """The definitions by name, and the name that each key got."""
-        drafts: dict[Any, Schema] = {**self._describer.definitions, **self._own}
-        used = reachable(self._names, {key: self._describer.tidy(each) for key, each in drafts.items()})
+        found: dict[Any, Schema] = {**self._describer.definitions, **self._own}
+        used = reachable(self._names, {key: self._describer.tidy(each) for key, each in found.items()})
         names = assign_names(used, self._describer.origins(), self._names)
         named = {
             names[key]: {"title": ""} | repoint(each, lambda key: DEFS + names[key]) | {"title": names[key]}

@@ -142,7 +142,7 @@ class _Stub:
         return self._type(agent, agent.ir.output.annotation, what, agent.ir.location)
 
     def _base_output(self, agent: CompiledAgent) -> ast.expr:
-        """An agent with an `output_schema` inherits methods that promise text."""
+        """An agent with an `output_schema` inherits methods that return text."""
         return self._named("typing", "Any") if agent.cls.output_schema else self._output(agent)
 
     def _inherited(self, agent: CompiledAgent, pattern: str) -> list[ast.expr]:
@@ -179,7 +179,7 @@ class _Stub:
         match hint:
             case Tag(values):
                 return self._literal(*values)
-            case OneOf(members, is_list=is_list):
+            case OneOf(members=members, is_list=is_list):
                 references = [*map(self._reference, members)]
                 return self._list(references) if is_list else union(references)
             case Class():
@@ -242,7 +242,7 @@ class _Stub:
         return run
 
     def _outcome(self, agent: CompiledAgent, kind: str, name: str) -> StubClass:
-        described = agent.returned.outcome(kind)
+        described = agent.returned.get(kind)
         base = agent.bases.of_agent[kind]
         bases = self._inherited(agent, "{}" + kind) or [self._base(base, self._base_output(agent))]
         bases = [ast.Name(f"_{agent.ir.name}Run"), *bases]
@@ -257,7 +257,7 @@ class _Stub:
         for returned in (subscript(self.imports.name("collections.abc", "Awaitable"), result), result):
             method = subscript(self.imports.name("collections.abc", "Callable"), ast.Name("..."), returned)
             overloads.append((method, self._base(agent.bases.record, result)))
-        records = {tool.name: ast.Name(agent.returned.call(tool, "Call").name) for tool in agent.ir.tools}
+        records = {tool.name: ast.Name(agent.returned.get("Call", tool).name) for tool in agent.ir.tools}
         overloads += ((self._literal(name), record) for name, record in records.items())
         if len(records) > 1:  # all that jedi sees
             overloads.append((self._literal(*records), union(records.values())))
