@@ -110,6 +110,16 @@ def test_a_stale_build_still_runs(built, pattern, replacement):
     assert done.returncode == 0, done.stderr
 
 
+def test_a_link_whose_target_links_back_from_another_module(build, tmp_path):
+    back = "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from shop import PartialShop\n"
+    write(tmp_path / "billing.py", back + BILLING.replace("pass", "shop: 'PartialShop | None' = None"))
+    write(tmp_path / "shop.py", SHOP)
+    code, said = build()
+    assert code == 0, said
+    done = python(tmp_path, "-c", USE + "assert 'agent_responses' in type(billing).model_fields")
+    assert done.returncode == 0, done.stderr
+
+
 def test_use_before_the_agent_is_defined_is_an_error(built):
     file = built / "shop.py"
     write(file, file.read_text("utf-8").replace("EARLY = ", "ClerkResponse.model_json_schema()\nEARLY = "))

@@ -26,6 +26,17 @@ def test_only_the_records_that_are_needed_are_made():
     assert records_of("Sparing") == {"SparingT1Call", "SparingT3Call"}
 
 
+def test_a_links_class_is_found_through_the_agent_that_links():
+    target = agent("Billing")
+    cls = agent(billing=target)
+    model, billing = (
+        ScriptedModel([[call("billing", prompt="")], "done"]),
+        target(model=ScriptedModel(["paid"])),
+    )
+    linked = type(cls(model=model, billing=billing).run_sync("go").agent_responses[0])
+    assert compiled(linked.__rejoinder_agent__).models.find(linked.__name__) is linked
+
+
 def test_a_pending_call_waits_only_for_what_its_tool_needs():
     cls = agent(refund=gated())
     dump = cls(model=ScriptedModel([[call("refund")]])).run_sync("go").model_dump()

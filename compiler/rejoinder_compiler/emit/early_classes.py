@@ -50,6 +50,12 @@ def prefer_early_class(model: type[Any]) -> type[Any]:
     early: type[Any] | None = getattr(sys.modules.get(model.__module__), _EARLY, {}).get(model.__name__)
     if early is None:
         return model
-    for key in (*_LATE_ATTRIBUTES, "__doc__", "__annotations__", "__rejoinder_source__"):
+    for key in (
+        *_LATE_ATTRIBUTES,
+        "__doc__",
+        "__annotations__",
+        "__rejoinder_agent__",
+        "__rejoinder_source__",
+    ):
         setattr(early, key, getattr(model, key, None))
     return early

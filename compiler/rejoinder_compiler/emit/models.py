@@ -200,6 +200,7 @@ class Models:
             __cls_kwargs__={"polymorphic_serialization": False, **described.config},
             **fields,
         )
+        made.__rejoinder_agent__ = described.agent.cls  # whose `find` gives it
         if described.kind in STATUSES:
             made.__rejoinder_source__ = self._owner
         elif isinstance(described.source, Tool):

@@ -222,15 +222,11 @@ class _Stub:
         description = "An answer so far." if described.kind == "Partial" else described.description
         stub = self._add_fields(StubClass(described.name, [base], description), described, described.fields)
         if described.kind == "Pending" and isinstance(tool := described.source, Tool):
-            value, doc = self._named("typing", "Never"), "Only an external tool takes a result."
-            if tool.external:
-                value, doc = (
-                    self._field_type(described, Field("output", tool.returns)),
-                    "Supply the tool's result.",
-                )
-            stub.define(
-                "def resolve", ["self", argument("value", value)], self._named("rejoinder", "Decision"), doc
-            )
+            result = self._field_type(described, Field("output", tool.returns))
+            value = result if tool.external else self._named("typing", "Never")
+            doc = "Supply the tool's result." if tool.external else "Only an external tool takes a result."
+            decision = self._named("rejoinder", "Decision")
+            stub.define("def resolve", ["self", argument("value", value)], decision, doc)
         return stub
 
     def _run(self, agent: CompiledAgent, response: Class) -> StubClass:
