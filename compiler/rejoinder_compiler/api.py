@@ -3,7 +3,7 @@
 from .compiled import Callee, CompiledAgent, compile_class, compiled
 from .diagnostics import DeclarationError, Location
 from .emit.early_classes import early_class
-from .emit.models import FrozenList, Models, tagged_union
+from .emit.models import FrozenList, Models, deeper_stack, tagged_union
 from .frontend.agents import Site
 from .frontend.declarations import MARKED_NAMES, TOOL_MARK, ToolOptions
 from .frontend.scopes import enclosing_frames, signature
@@ -35,6 +35,7 @@ __all__ = [
     "ToolOptions",
     "compile_class",
     "compiled",
+    "deeper_stack",
     "early_class",
     "enclosing_frames",
     "signature",

@@ -1,5 +1,6 @@
 """Stub, live model, JSON Schema and TypeScript say the same of every field, for each golden agent."""
 
+import copy
 import json
 
 import pytest
@@ -56,6 +57,7 @@ const program = ts.createProgram(files, { strict: true, lib: ["lib.es5.d.ts"], t
 const checker = program.getTypeChecker();
 const shape = (type, depth) => (type.isUnion() ? type.types : [type]).flatMap((each) => {
   if (each.flags & ts.TypeFlags.Undefined) return [];
+  if (checker.typeToString(each) === "string & {}") return ["string"];
   if (each.isLiteral()) return [JSON.stringify(each.value)];
   if (each.flags & ts.TypeFlags.BooleanLiteral) return [checker.typeToString(each)];
   if (checker.isArrayType(each)) return [shape(checker.getTypeArguments(each)[0], depth)];
@@ -97,6 +99,15 @@ def shape(schema, definitions, depth=2):
     return [fields]
 
 
+def with_open_kinds(definitions):
+    """The one intended difference: a reader of an export must take a later release's kinds of failure."""
+    definitions = copy.deepcopy(definitions)
+    for name in definitions.keys() & {"Failure", "FailedCall"}:
+        fields = definitions[name]["properties"]
+        fields["kind"] = {"anyOf": [fields["kind"], {"type": "string"}]}
+    return definitions
+
+
 def unordered(value):
     if isinstance(value, dict):
         return tuple(sorted((name, unordered(each)) for name, each in value.items()))
@@ -122,7 +133,7 @@ def test_every_field_of_every_class(case, tmp_path, node_tools):
     for (contract, _), typescript in zip(exports.values(), json.loads(done.stdout), strict=True):
         definitions = contract["$defs"]
         for name in models.keys() & definitions:
-            live = fields_of(shape(models[name], models[name].get("$defs")))
+            live = fields_of(shape(models[name], with_open_kinds(models[name].get("$defs", {}))))
             # A field with a default is dumped like any other.
             live = {key.removesuffix("?"): field for key, field in live.items()}
             assert fields_of(shape(definitions[name], definitions)) == live, name

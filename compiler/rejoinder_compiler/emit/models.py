@@ -37,7 +37,6 @@ Item = TypeVar("Item")
 Model: TypeAlias = type[Any]
 
 _JSON_START = re.compile(r"[{\[]")
-_FRAMES_PER_LINK = 100
 _limit_lock = threading.Lock()
 
 
@@ -65,15 +64,15 @@ def tagged_union(members: Iterable[Model], tag: str) -> Any:
 
 
 @contextmanager
-def _room_for_a_link() -> Iterator[None]:
-    """pydantic recurses from each agent's schema into the next, so ten links would use up the stack."""
+def deeper_stack(frames: int = 100) -> Iterator[None]:
+    """Raise the recursion limit for a while: pydantic goes about 100 frames deeper for each link."""
     with _limit_lock:
-        sys.setrecursionlimit(sys.getrecursionlimit() + _FRAMES_PER_LINK)
+        sys.setrecursionlimit(sys.getrecursionlimit() + frames)
     try:
         yield
     finally:
         with _limit_lock:
-            sys.setrecursionlimit(sys.getrecursionlimit() - _FRAMES_PER_LINK)
+            sys.setrecursionlimit(sys.getrecursionlimit() - frames)
 
 
 class _LazyUnion:
@@ -94,11 +93,11 @@ class _LazyUnion:
         return self._tagged if self._union.is_list else get_args(self._tagged)[0]
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-        with _room_for_a_link():
+        with deeper_stack():
             return handler.generate_schema(self._tagged)
 
     def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> Any:
-        with _room_for_a_link():
+        with deeper_stack():
             return handler(schema)
 
 
