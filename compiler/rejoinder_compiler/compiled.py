@@ -127,6 +127,7 @@ class CompiledAgent:
             other = declared.callees[tool.name].tool
             assert other
             approval = tool.needs_approval and other.needs_approval not in (True, tool.needs_approval)
+            approval = approval or (tool.external and tool.owner_resolves < other.owner_resolves)
             if approval or tool.external > other.external or tool.private > other.private:
                 return f"it guards tool `{tool.name}` more strictly"
         return None

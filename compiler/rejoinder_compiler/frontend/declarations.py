@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from .scopes import Frames
 
@@ -16,8 +16,9 @@ class ToolOptions:
     description: str | None
     name: str | None
     needs_approval: bool | Callable[..., Any]
-    external: bool
+    external: bool | Literal["owner"]
     private: bool
     timeout: float | None
     parallel: bool
+    idempotent: bool
     frames: Frames

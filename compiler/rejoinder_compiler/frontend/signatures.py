@@ -101,10 +101,12 @@ class ToolReader:
             positional=tuple(each.name for each in declared if each.kind is each.POSITIONAL_ONLY),
             returns=returns,
             needs_approval=options.needs_approval,
-            external=options.external,
+            external=bool(options.external),
+            owner_resolves=options.external == "owner",
             private=options.private,
             timeout=options.timeout,
             parallel=options.parallel,
+            idempotent=options.idempotent,
             location=self.location,
         )
 
@@ -207,6 +209,9 @@ class ToolReader:
             self._report("private-pause", message, "drop `private`, or `needs_approval` and `external`", "@")
         if options.name is not None and not (isinstance(options.name, str) and options.name.strip()):
             self._report("invalid-option", f"{self.label} has an empty name", "give `name` some text", "@")
+        if options.external not in (True, False, "owner"):
+            message = f"`external` of {self.label} is {options.external!r}"
+            self._report("invalid-option", message, 'give `True` or `"owner"`', "@")
         if options.timeout is not None and not (
             isinstance(options.timeout, int | float) and options.timeout > 0
         ):

@@ -49,9 +49,12 @@ class Tool:
     returns: ValueType
     needs_approval: bool | Callable[..., Any]
     external: bool
+    owner_resolves: bool
+    """Whether the owner of a served run may supply an external result, with no approver."""
     private: bool
     timeout: float | None
     parallel: bool
+    idempotent: bool
     location: Location
 
     @property

@@ -17,29 +17,38 @@ from .format import FORMAT, VERSION, Checkpoint
 
 
 def load(agent: CompiledAgent, text: str | bytes) -> Journal:
-    checkpoint, name = _parse(text), agent.ir.name
-    if checkpoint.agent != name:
-        raise CheckpointError(f"this is a checkpoint of {checkpoint.agent!r}, not of {name}")
+    checkpoint = parse(text)
+    if checkpoint.agent != agent.ir.name:
+        raise CheckpointError(f"this is a checkpoint of {checkpoint.agent!r}, not of {agent.ir.name}")
+    journal = replay(agent, checkpoint)
+    if not all(map(_has_ended, journal.tree())):
+        raise _damaged(journal)
+    return journal
+
+
+def replay(agent: CompiledAgent, checkpoint: Checkpoint, *, only_to_continue: bool = False) -> Journal:
+    """The journal as far as it was saved. To continue its conversation, its records need not fit any more."""
     journal = Journal(agent, checkpoint.run_id, checkpoint.session_id, _untagged(checkpoint.history))
     loader = _Loader({run_id: _untagged(entries) for run_id, entries in checkpoint.journals.items()})
     try:
         loader.fill(journal)
-        is_whole = loader.misfits or all(map(_has_ended, journal.tree()))
     except (LookupError, AssertionError):  # an entry about something that is not there
-        is_whole = False
-    if loader.misfits:
+        raise _damaged(journal) from None
+    if loader.misfits and not only_to_continue:
         misfits = "".join(f"\n- {misfit}" for misfit in dict.fromkeys(loader.misfits))
-        raise CheckpointError(f"the checkpoint no longer fits {name}:{misfits}")
-    if not is_whole:
-        raise CheckpointError(f"the checkpoint is damaged: run {journal.run_id!r} contradicts its own status")
+        raise CheckpointError(f"the checkpoint no longer fits {agent.ir.name}:{misfits}")
     return journal
+
+
+def _damaged(journal: Journal) -> CheckpointError:
+    return CheckpointError(f"the checkpoint is damaged: run {journal.run_id!r} contradicts its own status")
 
 
 def _untagged(saved: Sequence[Mapping[str, Any]]) -> list[Any]:
     return [value for each in saved for value in each.values()]
 
 
-def _parse(text: str | bytes) -> Checkpoint:
+def parse(text: str | bytes) -> Checkpoint:
     if not isinstance(text, str | bytes):
         raise CheckpointError(
             f"a checkpoint is the text that `checkpoint()` gave, not a {type(text).__name__}"
@@ -74,7 +83,7 @@ def _has_ended(journal: Journal) -> bool:
         journal.status is not None
         and (journal.status == "failed") == (journal.failure is not None)
         and (journal.status == "paused") == bool(journal.unfinished)
-        and (journal.status != "completed" or any(isinstance(each, Answered) for each in journal.entries))
+        and (journal.status != "completed" or journal.answer is not None)
         and all(
             call.phase == phases.get(call.child.status or "", "failed")
             if call.child
@@ -94,7 +103,7 @@ class _Loader:
         self.misfits: list[str] = []
 
     def fill(self, journal: Journal) -> None:
-        entries = self.journals.pop(journal.run_id)
+        entries = self.journals.pop(journal.run_id, [])
         # Only the arguments that an outcome shows have to fit: a call's last, unless it failed.
         last = {each.call_id: each for each in entries if isinstance(each, Waiting | Started | CallFailed)}
         for entry in entries:

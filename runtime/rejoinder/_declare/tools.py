@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from functools import update_wrapper
 from types import FunctionType
-from typing import Any, TypeVar, overload
+from typing import Any, Literal, TypeVar, overload
 
 from rejoinder_compiler.api import MARKED_NAMES, TOOL_MARK, ToolOptions, enclosing_frames, unwrap_member
 
@@ -19,20 +19,22 @@ def tool(
     *,
     name: str | None = None,
     needs_approval: bool | Callable[..., Any] = False,
-    external: bool = False,
+    external: bool | Literal["owner"] = False,
     private: bool = False,
     timeout: float | None = None,
     parallel: bool = False,
+    idempotent: bool = False,
 ) -> Callable[[Method], Method]: ...
 def tool(
     description: Any = None,
     *,
     name: str | None = None,
     needs_approval: bool | Callable[..., Any] = False,
-    external: bool = False,
+    external: bool | Literal["owner"] = False,
     private: bool = False,
     timeout: float | None = None,
     parallel: bool = False,
+    idempotent: bool = False,
 ) -> Any:
     """Offer a method to the model. It stays callable as ordinary Python.
 
@@ -41,9 +43,11 @@ def tool(
         name: What the model calls it.
         needs_approval: Pause before running it: always, or when a predicate over its arguments is true.
         external: Pause in place of running it. The application supplies the result.
+            With `"owner"`, the user who began a served run may supply it.
         private: Keep its calls out of every dump, schema and event.
         timeout: Seconds after which the call is cut off.
         parallel: Run it at once, though it is sync or its agent holds a dependency.
+        idempotent: It is safe to run twice, so a call that a crash cut off is run again.
     """
     is_bare = not (description is None or isinstance(description, str))
 
@@ -66,7 +70,7 @@ def tool(
         setattr(
             function,
             TOOL_MARK,
-            ToolOptions(text, name, needs_approval, external, private, timeout, parallel, frames),
+            ToolOptions(text, name, needs_approval, external, private, timeout, parallel, idempotent, frames),
         )
         return member
 

@@ -3,16 +3,18 @@
 These classes are also the stored format. Give a new field a default, and never change a default.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeAlias
 
 from .._types.outcomes import Failure, Status
 from .._types.records import CallFailureKind, WaitingFor
 from .._types.usage import ModelCall
 from ..messages import AssistantMessage, UserMessage, encodable
 from .journal import Call, Entry, Journal
+
+Add: TypeAlias = Callable[[Journal, Entry], None]
 
 MAY_HAVE_RUN = "The call was cut off. It may or may not have taken effect."
 
@@ -217,18 +219,18 @@ def failed(
 
 def link_ended(call: Call, child: Journal) -> LinkEnded:
     if child.status == "completed":
-        return LinkEnded(call.id, True, child.answer, child.duration_ms)
+        return LinkEnded(call.id, True, child.answer or "", child.duration_ms)
     reason = child.failure.message if child.failure else "It was cancelled."
     result = f"The agent did not finish, and its tools may have taken effect. {reason}"
     return LinkEnded(call.id, False, result, child.duration_ms)
 
 
-def closing(journal: Journal, ended: Ended) -> Iterator[Entry]:
+def closing(journal: Journal, ended: Ended, add: Add) -> Iterator[Entry]:
     """What ends a run. Unless it pauses, every call gets its result, so that the conversation can go on."""
     for call in [*journal.unfinished.values()] if ended.status != "paused" else ():
         if call.child:
             if call.child.status in (None, "paused"):
-                close(call.child, Ended("cancelled"))
+                close(call.child, Ended("cancelled"), add)
             yield link_ended(call, call.child)
         elif call.phase == "running":
             yield failed(call, "unknown", MAY_HAVE_RUN)
@@ -237,7 +239,7 @@ def closing(journal: Journal, ended: Ended) -> Iterator[Entry]:
     yield ended
 
 
-def close(journal: Journal, ended: Ended) -> None:
+def close(journal: Journal, ended: Ended, add: Add = Journal.add) -> None:
     """End a run that nothing is driving."""
-    for entry in closing(journal, ended):
-        journal.add(entry)
+    for entry in closing(journal, ended, add):
+        add(journal, entry)

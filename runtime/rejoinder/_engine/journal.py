@@ -90,7 +90,7 @@ class Journal:
         self.unanswered: list[Call] = []
         """The calls of the last reply, until all their results are in `messages`."""
         self.output: Any = None
-        self.answer = ""
+        self.answer: str | None = None
         """The output as a parent's model is told it."""
         self.duration_ms = 0.0
         self.failure: Failure | None = None

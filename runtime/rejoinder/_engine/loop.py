@@ -34,33 +34,34 @@ async def converse(run: Run) -> Literal["completed", "paused"]:
     absent = tuple([link.name for link in agent.ir.links if getattr(run.agent, link.name, None) is None])
     offer, instructions = agent.offer(absent), journal.instructions or ""
     scratch: dict[str, Any] = {}
-    while True:
+    # Each pass reads what is due from the journal, so a run can go on from any entry.
+    while journal.answer is None:
+        last = journal.messages[-1]
+        reply = last if last.role == "assistant" and journal.turn else None
+        if reply and reply.stop in _CUT_SHORT:
+            for call in [*journal.unfinished.values()] if reply.stop == "truncated" else ():
+                run.record(failed(call, "truncated", "The reply was cut off, so this call did not run."))
+            raise RunFailed(reply.stop, _CUT_SHORT[reply.stop])  # type: ignore[arg-type]
         if journal.unfinished:
             await _make_calls(run, offer, absent)
             if journal.unfinished:
                 return "paused"
-        on_delta = await run.events.start_reply(journal) if run.events else None
-        request = ModelRequest(
-            instructions,
-            journal.messages,
-            offer,
-            run.settings,
-            journal.turn,
-            on_delta,
-            scratch,
-            bool(run.saver),
-        )
-        await run.step(ModelStep(run, request))
-        reply = journal.messages[-1]
-        assert reply.role == "assistant"
-        if reply.stop in _CUT_SHORT:
-            for call in [*journal.unfinished.values()] if reply.stop == "truncated" else ():
-                run.record(failed(call, "truncated", "The reply was cut off, so this call did not run."))
-            raise RunFailed(reply.stop, _CUT_SHORT[reply.stop])  # type: ignore[arg-type]
-        if not reply.calls and reply.stop != "continue":
-            run.record(entry := _read_answer(run, reply))
-            if isinstance(entry, Answered):
-                return "completed"
+        elif reply and reply.stop != "continue":
+            run.record(_read_answer(run, reply))
+        else:
+            on_delta = await run.events.start_reply(journal) if run.events else None
+            request = ModelRequest(
+                instructions,
+                journal.messages,
+                offer,
+                run.settings,
+                journal.turn,
+                on_delta,
+                scratch,
+                bool(run.saver),
+            )
+            await run.step(ModelStep(run, request))
+    return "completed"
 
 
 async def _make_calls(run: Run, offer: Offer, absent: tuple[str, ...]) -> None:

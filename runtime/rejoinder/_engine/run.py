@@ -134,11 +134,15 @@ class Run:
 
     def record(self, entry: Entry | None) -> None:
         if entry:
-            self.journal.add(entry)
-            if self.saver:
-                self.saver.append(self.journal, entry)
+            self.add(self.journal, entry)
             if self.events:
                 self.events.announce(self.journal, entry)
+
+    def add(self, journal: Journal, entry: Entry) -> None:
+        """Without an event, as for a linked run that is not being driven."""
+        journal.add(entry)
+        if self.saver:
+            self.saver.append(journal, entry)
 
     async def _call_model(self, request: ModelRequest) -> AssistantMessage:
         limits, billed, started = self.limits, None, None
@@ -206,7 +210,7 @@ class Run:
             ended = self._failure(error, has_timed_out=bool(deadline and deadline.expired()))
         finally:
             ended.duration_ms = elapsed_ms(started)
-            for entry in closing(journal, ended):
+            for entry in closing(journal, ended, self.add):
                 self.record(entry)
 
     def _failure(self, error: Exception, has_timed_out: bool) -> Ended:

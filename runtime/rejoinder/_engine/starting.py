@@ -10,7 +10,7 @@ from .._types.errors import ResumeError
 from .._types.outcomes import AgentOutcome
 from .._types.records import Decision
 from . import building, values
-from .entries import Approved, Began, Prompted, failed
+from .entries import MAY_HAVE_RUN, Approved, Began, CallFailed, Prompted, failed
 from .inputs import new_id, user_message
 from .journal import Call, Entry, Journal
 from .loop import converse
@@ -21,7 +21,7 @@ _taking_a_pause = threading.Lock()
 
 
 def new_run(
-    agent: Any, input: Any, previous: AgentOutcome[Any] | None, recorded_as: type | None = None
+    agent: Any, input: Any, previous: AgentOutcome[Any] | Journal | None, recorded_as: type | None = None
 ) -> Run:
     building.refuse_runs()
     if generic := vars(agent).get("__orig_class__"):
@@ -30,7 +30,7 @@ def new_run(
     if previous is None:
         journal = Journal(declared, new_id(), new_id())
     else:
-        earlier = journal_of(previous, ResumeError)
+        earlier = previous if isinstance(previous, Journal) else journal_of(previous, ResumeError)
         if earlier.status == "paused":
             raise ResumeError("`previous` is paused; go on with `agent.resume(paused, decisions)`")
         journal = Journal(declared, new_id(), earlier.session_id, earlier.messages)
@@ -57,6 +57,20 @@ def resumed_run(agent: Any, paused: AgentOutcome[Any], decisions: Decision | Ite
             )
         decided[call.id] = _entry_for(decision, call)
     _begin_again(agent, journal, decided)
+    return Run(agent, journal, converse)
+
+
+def recovered_run(agent: Any, journal: Journal) -> Run:
+    """Take on a run whose worker died. The caller saves the entries that this adds."""
+    building.refuse_runs()
+    if len(journal.messages) == len(journal.history):
+        raise ResumeError("the run lost its worker before it had an input; start it again")
+    for each in journal.tree():
+        if each.status is None:
+            each.add(Began())
+            for call in [*each.unfinished.values()]:
+                if call.phase == "running" and not call.tool.idempotent:
+                    each.add(CallFailed(call.id, "unknown", MAY_HAVE_RUN))
     return Run(agent, journal, converse)
 
 

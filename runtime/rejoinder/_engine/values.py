@@ -49,7 +49,7 @@ def refusal(call: Call, invalid: Invalid) -> CallFailed:
 def arguments_of(call: Call) -> tuple[dict[str, Any], str]:
     """By parameter name, defaults included. After an approval, what was generated is what was shown."""
     sent, text = parse(call)
-    shown = call.arguments if call.phase == "approved" else None
+    shown = call.arguments if call.phase in ("approved", "running") else None
     arguments = _with_defaults(call, sent, shown)
     if shown and not are_as_shown(call, arguments):
         # What differs even between two fresh validations was generated, as by a validator that makes an id.

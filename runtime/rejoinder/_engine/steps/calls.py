@@ -53,26 +53,26 @@ class CallStep(Step):
 class LinkStep(CallStep):
     async def begin(self) -> Linked | None:
         call = self.call
-        if call.child:
+        if call.child and call.child.messages:
             return None
         assert call.target and call.target.link
         input = Validated(call.target.arguments.as_input(values.parse(call)[0]))
         self._prompt = Prompted(*user_message(self.run.journal.agent.target(call.target.link), input))
-        return Linked(call.id, new_id())
+        return None if call.child else Linked(call.id, new_id())
 
     async def perform(self) -> Entry | None:
         run, child = self.run, self.call.child
         assert child
-        if not child.entries:
-            child.add(Began())
-            child.add(self._prompt)
+        if child.status is None and not child.messages:
+            for entry in (Began(), self._prompt):
+                run.add(child, entry)
         if child.status is None:  # a resume leaves it paused unless a decision reached it
             try:
                 linked = Run(getattr(run.agent, self.call.name), child, run.ask, parent=run)
             except Exception as error:
                 log.exception("%s could not start", child.agent.ir.name)
                 failure = Failure(kind="exception", message="The run could not start. The cause was logged.")
-                close(child, Ended("failed", failure=failure, exception=error))
+                close(child, Ended("failed", failure=failure, exception=error), run.add)
             else:
                 await linked.drive()
         return None if child.status == "paused" else link_ended(self.call, child)
@@ -90,8 +90,8 @@ class ToolStep(CallStep):
     async def begin(self) -> Entry:
         call, tool = self.call, self.tool
         self.arguments, self.text = values.arguments_of(call)
-        if call.phase == "approved":
-            must_ask = not values.are_as_shown(call, self.arguments)
+        if call.phase in ("approved", "running"):  # an idempotent tool may start again
+            must_ask = bool(tool.needs_approval) and not values.are_as_shown(call, self.arguments)
         else:
             must_ask = bool(tool.needs_approval) and await self._needs_approval()
         if must_ask or tool.external:
