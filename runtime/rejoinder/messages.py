@@ -64,7 +64,9 @@ class TokenUsage:
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
     cost_usd: float | None = None
-    """The provider's own figure, if it gives one."""
+    """The provider's own figure, or one that was worked out because these counts do not tell it all."""
+    has_price: bool = True
+    """False if something of unknown price was billed, so that the counts would give too low a cost."""
 
 
 @dataclass(frozen=True, slots=True)

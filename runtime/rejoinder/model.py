@@ -43,6 +43,7 @@ class ModelSettings(TypedDict, total=False):
     thinking_budget: int
     tool_choice: str
     """`required`, `none`, `auto` or a tool's name. It holds for a run's first model call."""
+    prompt_cache: Literal["default", "long", "off"]
     extra_body: Mapping[str, Any]
     extra_headers: Mapping[str, str]
 
@@ -79,5 +80,7 @@ class ModelError(Exception):
         self.kind: ModelFailureKind = kind
         self.message = message
         self.detail = detail
+        self.request_id: str | None = None
+        """The provider's id for the request, which its support asks for."""
         self.billed: AssistantMessage | None = None
         """The usage, model and provider of attempts that were paid for, though they gave no reply."""

@@ -4,7 +4,7 @@ import base64
 import json
 import random
 import re
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import anthropic
@@ -14,7 +14,7 @@ from google.genai import types as genai
 from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from providers.fake import HELLO, Heard, Raw, ask, says
-from rejoinder.messages import ToolResult
+from rejoinder.messages import TokenUsage, ToolResult
 from rejoinder.model import ModelError
 from rejoinder.providers import Anthropic, Gemini, OpenAIChat, OpenAIResponses
 from rejoinder.providers.sse import EventSplitter
@@ -153,7 +153,9 @@ async def test_every_exchange_decodes(shared, server, name):
     assert reply.stop == stop
     assert reply.model != "m"
     assert json.loads(json.dumps(reply.native)) == reply.native
-    if streamed:
+    if streamed and '"phase":"commentary"' in response:
+        assert (heard.joined(), heard.joined("thinking")) == ("", reply.thinking + reply.text)
+    elif streamed:
         assert heard.joined() == ("" if stop == "refused" else reply.text)
         assert heard.joined("thinking") == reply.thinking
 
@@ -180,7 +182,7 @@ def test_streams_split_at_every_byte(shared):
 )
 async def test_usage_means_the_same_everywhere(shared, server, name, usage):
     server.script(served(load(shared, name)))
-    assert tuple(asdict((await ask(codec_of(name)("m", base_url=server.url))).usage).values()) == usage
+    assert (await ask(codec_of(name)("m", base_url=server.url))).usage == TokenUsage(*usage)
 
 
 def reasoning_state(value):

@@ -249,7 +249,8 @@ async def test_an_output_that_anthropic_cannot_enforce_goes_in_the_instructions(
         ("anthropic:m", "ANTHROPIC_BASE_URL", "", "/v1/messages"),
         ("anthropic:m", "ANTHROPIC_BASE_URL", "/v1", "/v1/messages"),
         ("gemini:models/a?b", "GOOGLE_GEMINI_BASE_URL", "", "/v1beta/models/a%3Fb:generateContent"),
-        ("azure:m", "AZURE_OPENAI_ENDPOINT", "/", "/openai/v1/chat/completions"),
+        ("azure:m", "AZURE_OPENAI_ENDPOINT", "/", "/openai/v1/responses"),
+        ("azure-chat:m", "AZURE_OPENAI_ENDPOINT", "/", "/openai/v1/chat/completions"),
         ("azure-responses:m", "AZURE_OPENAI_ENDPOINT", "", "/openai/v1/responses"),
         ("ollama:qwen3:0.6b", "OLLAMA_BASE_URL", "", "/v1/chat/completions"),
         *(

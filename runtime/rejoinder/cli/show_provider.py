@@ -6,7 +6,7 @@ from rejoinder_compiler.emit.lowering import Lowered
 from rejoinder_compiler.ir.offer import Offer
 
 from ..providers import resolve
-from ..providers.conversation import EncodedOffer
+from ..providers.offers import EncodedOffer
 from ..providers.servers import server_named
 from .errors import UsageError
 
@@ -15,10 +15,11 @@ def show_for_provider(offer: Offer, provider: str) -> int:
     """`provider` is a provider's name or a whole model string. Nothing is sent, and no key is needed."""
     prefix, _, name = provider.partition(":")
     try:
-        server = server_named(prefix)
+        server_named(prefix)
     except ValueError as error:
         raise UsageError(str(error)) from None
     model = resolve(f"{prefix}:{name.strip() or 'model'}")
+    server = model.server
     encoded = EncodedOffer(model, offer, server)
     lowered = encoded.lowered
     strict = sum(tool.strict for tool in lowered.tools)

@@ -1,20 +1,63 @@
-"""Keeps what is streamed of a structured answer the same as the answer that is returned."""
+"""Asks for a structured answer, and keeps what is streamed of it the same as what is returned."""
 
 import re
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Literal
 
 from pydantic_core import from_json
 
-from rejoinder_compiler.emit.lowering import WRAPPER
+from rejoinder_compiler.emit.lowering import WRAPPER, Lowered
 from rejoinder_compiler.values.api import unfenced
 
-from ..model import OnDelta
+from ..messages import AssistantMessage
+from ..model import ModelRequest, OnDelta
+from .wire import dumps
 
 _JSON_STARTS = ("{", "[", "```")
 _WRAPPER_START = f'{{"{WRAPPER}":'
 
 
-def is_meant_as_json(text: str) -> bool:
+def schema_in_words(output: Lowered) -> str:
+    return (
+        f"Give your final answer as JSON, and nothing else, in this schema: {dumps(output.schema).decode()}"
+    )
+
+
+async def ask_for_output(
+    send: Callable[[OnDelta | None, bool], Awaitable[AssistantMessage]],
+    request: ModelRequest,
+    output: Lowered | None,
+    needs_separate_answer_request: bool,
+    on_delta: OnDelta | None,
+) -> AssistantMessage:
+    """`send` takes a listener, and whether to enforce the schema in place of offering the tools."""
+    is_wrapped = output is not None and output.decoder.wrapper
+    unwrapper = _Unwrapper(on_delta) if on_delta is not None and is_wrapped else None
+    listener = unwrapper or on_delta
+    if not needs_separate_answer_request or _is_correction(request):
+        reply = await send(listener, needs_separate_answer_request)
+    else:
+        gate = None if listener is None else _ProseGate(listener)
+        reply = await send(gate, False)
+        if not reply.calls and reply.stop == "done" and not _is_meant_as_json(reply.text):
+            return replace(reply, stop="draft")
+        if gate:
+            await gate.flush()
+    if unwrapper:
+        await unwrapper.flush()
+    return reply
+
+
+def _is_correction(request: ModelRequest) -> bool:
+    """Whether this run's last reply was an answer, which the loop has sent back as prose or as invalid."""
+    if request.turn == 0 or len(request.messages) < 2:
+        return False
+    answer, last = request.messages[-2:]
+    return answer.role == "assistant" and last.role == "user"
+
+
+def _is_meant_as_json(text: str) -> bool:
     """Broken JSON counts: the loop tells the model what is wrong with it."""
     if (text := unfenced(text)).startswith(_JSON_STARTS):
         return True
@@ -25,7 +68,7 @@ def is_meant_as_json(text: str) -> bool:
     return True
 
 
-class ProseGate:
+class _ProseGate:
     """Holds text back unless it starts like JSON, since a prose answer will be asked for again."""
 
     def __init__(self, on_delta: OnDelta) -> None:
@@ -49,7 +92,7 @@ class ProseGate:
             await self._on_delta("text", text)
 
 
-class Unwrapper:
+class _Unwrapper:
     """Takes off the object that lowering put around an answer."""
 
     def __init__(self, on_delta: OnDelta) -> None:

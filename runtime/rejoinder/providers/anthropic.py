@@ -3,27 +3,33 @@
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
+from urllib.parse import quote
 
 from rejoinder_compiler.emit.lowering import Lowered, LoweredOffer
 from rejoinder_compiler.values.api import read_exactly
 
 from ..messages import AssistantMessage, Media, Message, StopReason, TokenUsage, ToolCall
 from .base import HttpModel
+from .billing import Charge
 from .codec import Setup
-from .errors import Fault
-from .wire import Delta, Json, Reader, Reply, as_object, count, expect
+from .errors import Fault, Feature
+from .servers import Server
+from .wire import Delta, Json, Reader, Reply, as_object, count, dearer_tier, expect, text_or_none
 
 _VERSION = "2026-10-21"
 _VERSION_WITH_SAMPLING = "2023-06-01"
+_VERTEX_VERSION_WITH_SAMPLING = "vertex-2023-10-16"
+_BINDING_BETA = "thinking-binding-controls-2026-08-01"
+_TOOL_CHANGES_BETA = "mid-conversation-tool-changes-2026-07-01"
 _ANSWER_TOKENS = 16_384
 _SETTINGS = {
     "temperature": "temperature",
     "top_p": "top_p",
     "max_output_tokens": "max_tokens",
     "stop": "stop_sequences",
-    "parallel_tool_calls": "parallel",
-    "reasoning_effort": "effort",
-    "thinking_budget": "budget",
+    "parallel_tool_calls": None,
+    "reasoning_effort": None,
+    "thinking_budget": None,
 }
 _STOPS: dict[str, StopReason] = {
     "max_tokens": "truncated",
@@ -31,6 +37,7 @@ _STOPS: dict[str, StopReason] = {
     "refusal": "refused",
     "pause_turn": "continue",
 }
+_SEPARATE_STEPS = ("compaction", "advisor_message")
 _DELTA_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -45,16 +52,39 @@ class Anthropic(HttpModel):
     default_server = "anthropic"
     messages_key = "messages"
 
-    def path(self, streamed: bool) -> str:
-        return "/messages"
+    def path(self, setup: Setup) -> str:
+        if not setup.server.vertex_publisher:
+            return "/messages"
+        return (
+            f"/models/{quote(self.name, safe='@')}:{'streamRawPredict' if setup.streamed else 'rawPredict'}"
+        )
 
     def headers(self, setup: Setup) -> dict[str, str]:
-        settings, endpoint = setup.settings, setup.endpoint
-        samples = settings.get("temperature") is not None or settings.get("top_p") is not None
-        headers = {"anthropic-version": _VERSION_WITH_SAMPLING if samples else _VERSION}
-        if endpoint.key_variable == "ANTHROPIC_AUTH_TOKEN":
-            return headers | super().headers(setup)
-        return headers | {"x-api-key": endpoint.key} if endpoint.key else headers
+        headers = {"anthropic-version": _VERSION_WITH_SAMPLING if _samples(setup) else _VERSION}
+        betas = [_BINDING_BETA] if _drops_stale_thinking(setup) else []
+        betas += [_TOOL_CHANGES_BETA] if setup.sends_tool_changes else []
+        return headers | {"anthropic-beta": ",".join(betas)} if betas else headers
+
+    def can_force(self, setup: Setup) -> bool:
+        return self.family.takes_forced_call and not setup.thinking()[1]
+
+    def can_withhold(self, server: Server, refused: frozenset[Feature]) -> bool:
+        return self.family.takes_tool_changes and "betas" not in refused
+
+    def tool_changes(self, before: Sequence[str], now: Sequence[str]) -> list[Json]:
+        blocks = [
+            {"type": kind, "tool": {"type": "tool_reference", "name": name}}
+            for kind, names, others in (
+                ("tool_removal", now, set(before)),
+                ("tool_addition", before, set(now)),
+            )
+            for name in names
+            if name not in others
+        ]
+        return [{"role": "system", "content": blocks}] if blocks else []
+
+    def takes_cache_control(self, server: Server) -> bool:
+        return self.family.maker == "anthropic" or not server.unknown
 
     def tools(self, offer: LoweredOffer) -> list[Json]:
         return [
@@ -65,16 +95,22 @@ class Anthropic(HttpModel):
 
     def fields(self, setup: Setup, instructions: str, output: Lowered | None, has_tools: bool) -> Json:
         fields = {"model": self.name, **self.renamed(setup.settings, _SETTINGS)}
-        effort, budget = fields.pop("effort", None), fields.pop("budget", None)
+        if setup.server.vertex_publisher:
+            del fields["model"]
+            fields["anthropic_version"] = _VERTEX_VERSION_WITH_SAMPLING if _samples(setup) else _VERSION
+        effort, budget = setup.thinking()
         fields.setdefault("max_tokens", _ANSWER_TOKENS + (budget or 0))
         if isinstance(fields.get("stop_sequences"), str):
             fields["stop_sequences"] = [fields["stop_sequences"]]
-        if budget == 0 or effort == "none":
-            fields["thinking"], effort = {"type": "disabled"}, None
+        if budget == 0:
+            fields["thinking"] = dict(self.family.thinking_off)
         elif budget:
             fields["thinking"] = {"type": "enabled", "budget_tokens": budget}
         elif effort:
             fields["thinking"] = {"type": "adaptive", "display": "summarized"}
+        if _drops_stale_thinking(setup):
+            thinking = fields.setdefault("thinking", {"type": "adaptive"})
+            thinking["block_binding"] = {"prefix_mismatch_behavior": "drop_block"}
         if effort:
             fields["output_config"] = {"effort": effort}
         if output:
@@ -82,9 +118,11 @@ class Anthropic(HttpModel):
                 "type": "json_schema",
                 "schema": output.schema,
             }
-        if not fields.pop("parallel", True) and has_tools:
-            fields["tool_choice"] = {"type": "auto", "disable_parallel_tool_use": True}
-        if instructions:
+        if has_tools and (choice := _tool_choice(setup)):
+            fields["tool_choice"] = choice
+        if instructions.strip() and setup.cache_control:
+            fields["system"] = [{"type": "text", "text": instructions, "cache_control": setup.cache_control}]
+        elif instructions:
             fields["system"] = instructions
         if setup.streamed:
             fields["stream"] = True
@@ -104,13 +142,40 @@ class Anthropic(HttpModel):
         return _Reader()
 
 
+def _samples(setup: Setup) -> bool:
+    return setup.settings.get("temperature") is not None or setup.settings.get("top_p") is not None
+
+
+def _drops_stale_thinking(setup: Setup) -> bool:
+    """Whether Claude is told to drop thinking from before a change, where it would refuse the request."""
+    return (
+        setup.family.binds_thinking
+        and "betas" not in setup.refused
+        and setup.thinking()[1] is None
+        and (setup.extra_body.get("thinking") or {}).get("type", "adaptive") == "adaptive"
+    )
+
+
+def _tool_choice(setup: Setup) -> Json | None:
+    choice, is_serial = setup.choice, setup.settings.get("parallel_tool_calls") is False
+    if choice and choice.mode == "none":
+        return {"type": "none"}
+    serial = {"disable_parallel_tool_use": True} if is_serial else {}
+    if choice:
+        return ({"type": "tool", "name": choice.wire_name} if choice.name else {"type": "any"}) | serial
+    return {"type": "auto", **serial} if is_serial else None
+
+
 def _blocks(message: Message, setup: Setup) -> list[Json]:
     if message.role == "user":
         return [_part(part) for part in message.parts]
     if message.role == "assistant":
         return _assistant(message, setup)
+    text, media = setup.shown(message)
     # An error with no text is refused.
-    content = message.content or ("The call failed." if message.is_error else "")
+    content: str | list[Json] = text or ("The call failed." if message.is_error else "")
+    if media:
+        content = [_part(text), *map(_part, media)] if text.strip() else [*map(_part, media)]
     result = {"tool_use_id": setup.wire_id(message.call_id), "content": content}
     return [{"type": "tool_result", **result, "is_error": message.is_error}]
 
@@ -139,6 +204,8 @@ def _assistant(message: AssistantMessage, setup: Setup) -> list[Json]:
     native = setup.native_turn(message)
     if native is None:
         return [{"type": "text", "text": message.text}, *calls]
+    if "earlier_thinking" in setup.refused:
+        native = [block for block in native if block["type"] not in ("thinking", "redacted_thinking")]
     return [block | next(calls, {}) if block["type"] == "tool_use" else block for block in native]
 
 
@@ -161,17 +228,26 @@ class _Reader(Reader):
             if delta["type"] == "citations_delta":
                 block = self._blocks[event["index"]]
                 block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+            elif delta["type"] == "compaction_delta":
+                self._blocks[event["index"]] |= {key: delta[key] for key in delta.keys() - {"type"}}
         elif kind == "content_block_start":
-            block = self._blocks[event["index"]] = event["content_block"]
-            if block["type"] in ("text", "thinking"):
-                return self._add(event["index"], block["type"], block.get(block["type"], ""))
+            return self._start(event["index"], event["content_block"])
         elif kind in ("message_start", "message_delta"):
             self._message |= event["message"] if kind == "message_start" else event["delta"]
             # Each count is a running total, and a later event may leave some out.
             usage = event.get("usage") or self._message.pop("usage", None) or {}
             self._usage |= {name: total for name, total in usage.items() if total is not None}
+            blocks = enumerate(self._message.pop("content", None) or ())
+            # Programmatic tool calling sends whole blocks here.
+            return [delta for index, block in blocks for delta in self._start(("start", index), block)]
         elif kind == "message_stop":
             self.ended = True
+        return ()
+
+    def _start(self, index: Any, block: Json) -> Sequence[Delta]:
+        self._blocks[index] = block
+        if block["type"] in ("text", "thinking"):
+            return self._add(index, block["type"], block.get(block["type"], ""))
         return ()
 
     def _add(self, index: Any, field: str, piece: Any) -> Sequence[Delta]:
@@ -192,13 +268,28 @@ class _Reader(Reader):
                 block["input"] = text if block["type"] == "tool_use" else as_object(text) or {}
         return self.whole({**self._message, "content": list(self._blocks.values()), "usage": self._usage})
 
+    def note_usage(self, body: Json) -> None:
+        if body.get("usage"):
+            self._message, self._usage = body, body["usage"]
+
+    def is_cut_off(self) -> bool:
+        return bool(self._blocks) and not self._message.get("stop_reason")
+
+    def charges(self) -> list[Charge]:
+        usage, model = self._usage, self._message.get("model")
+        # A container is billed by the hour, and inference in one region at a rate that is not listed.
+        has_price = not self._message.get("container") and usage.get("inference_geo") != "us"
+        tier = dearer_tier("speed", usage.get("speed"))
+        # The counts at the top leave these steps out.
+        steps = [step for step in usage.get("iterations") or () if step["type"] in _SEPARATE_STEPS]
+        return [_charge(step, step.get("model") or model, has_price, tier) for step in (usage, *steps)]
+
     def whole(self, body: Json) -> Reply:
+        self.note_usage(body)
         reason = body.get("stop_reason") or ""
         if reason == "schema_enforcement_failed":
             raise Fault("provider_error", f"stop_reason: {reason}")
         blocks = expect(list, body["content"])
-        usage = body.get("usage") or {}
-        cached, written = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
         return Reply(
             text="".join([block["text"] for block in blocks if block["type"] == "text"]),
             thinking="".join([block["thinking"] for block in blocks if block["type"] == "thinking"]),
@@ -208,13 +299,23 @@ class _Reader(Reader):
                 if block["type"] == "tool_use"
             ],
             stop=_STOPS.get(reason, "done"),
-            usage=TokenUsage(
-                count(usage.get("input_tokens"), cached, written),
-                count(usage.get("output_tokens")),
-                count(cached),
-                count(written),
-                count((usage.get("output_tokens_details") or {}).get("thinking_tokens")),
-            ),
             model=body.get("model"),
             native=blocks,
         )
+
+
+def _charge(usage: Json, model: Any, has_price: bool, tier: dict[str, str] | None) -> Charge:
+    cached, written = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
+    tokens = TokenUsage(
+        count(usage.get("input_tokens"), cached, written),
+        count(usage.get("output_tokens")),
+        count(cached),
+        count(written),
+        count((usage.get("output_tokens_details") or {}).get("thinking_tokens")),
+        has_price=has_price,
+    )
+    extras = {
+        "cache_write_1h_tokens": count((usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens")),
+        "web_searches": count((usage.get("server_tool_use") or {}).get("web_search_requests")),
+    }
+    return Charge(tokens, text_or_none(model), extras, tier)

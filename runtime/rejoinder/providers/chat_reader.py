@@ -6,8 +6,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..messages import Media, StopReason, TokenUsage
+from .billing import Charge
 from .errors import Fault
-from .wire import Delta, ErrorReply, Json, Reader, Reply, as_object, count, dumps, expect
+from .families import Family
+from .think_tags import CLOSE, OPEN, ThinkTags, split_at_lone_close
+from .wire import (
+    Delta,
+    ErrorReply,
+    Json,
+    Reader,
+    Reply,
+    as_object,
+    count,
+    dearer_tier,
+    dumps,
+    expect,
+    text_or_none,
+)
 
 _STOPS: dict[str, StopReason] = {
     "length": "truncated",
@@ -16,7 +31,6 @@ _STOPS: dict[str, StopReason] = {
     "content_filter": "filtered",
 }
 _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
-_OPEN, _CLOSE = "<think>", "</think>"
 
 
 @dataclass(slots=True)
@@ -31,7 +45,7 @@ class _Call:
 class ChatReader(Reader):
     """A whole message is read as a stream's only delta."""
 
-    def __init__(self, think_tags: bool) -> None:
+    def __init__(self, think_tags: bool, family: Family) -> None:
         self._text: list[str] = []
         self._thinking: list[str] = []
         self._reasoning_key: str | None = None
@@ -42,12 +56,17 @@ class ChatReader(Reader):
         self._extra: Json = {}
         self._media: list[Media] = []
         self._refusal: list[str] = []
-        self._tags = _ThinkTags() if think_tags else None
+        self._tags = ThinkTags(family.starts_in_thought) if think_tags else None
+        self._may_close_alone = think_tags and family.maker is None
         self._finish_reason: Any = None
         self._usage: Json = {}
         self._model: Any = None
+        self._tier: Any = None
+        self._has_searched = False
+        self._pieces_counted = -1
 
     def whole(self, body: Json) -> Reply:
+        self.note_usage(body)
         choice = body["choices"][0]
         message = choice["message"]
         if choice.get("error"):
@@ -58,12 +77,13 @@ class ChatReader(Reader):
             self._calls.append(call := _Call(fragment.get("id")))
             _extend(call, fragment)
         self._finish_reason = choice.get("finish_reason")
-        self._usage, self._model = body.get("usage") or {}, body.get("model")
         return self._reply()
 
     def feed(self, event: Json) -> Sequence[Delta]:
         self._model = event.get("model") or self._model
-        self._usage = event.get("usage") or self._usage
+        if event.get("usage"):
+            self.note_usage(event)
+            self._pieces_counted = self._pieces()
         choices = event.get("choices")
         if not choices or (choice := choices[0]).get("index"):
             return ()
@@ -78,7 +98,23 @@ class ChatReader(Reader):
 
     def finish(self) -> Reply | None:
         # `[DONE]` alone proves nothing: a gateway also sends it after its upstream has broken off.
-        return self._reply() if self._finish_reason else None
+        ends_with_usage = self.saw_done and self._pieces_counted == self._pieces() > 0
+        return self._reply() if self._finish_reason or ends_with_usage else None
+
+    def note_usage(self, body: Json) -> None:
+        self._usage, self._tier = body.get("usage") or self._usage, body.get("service_tier")
+        self._model = body.get("model") or self._model
+
+    def is_cut_off(self) -> bool:
+        return bool(self._pieces()) and not (self._usage and self._finish_reason)
+
+    def charges(self) -> list[Charge]:
+        # The counts do not show what a search or an image cost.
+        tokens = _usage(self._usage, has_price=not (self._media or self._has_searched))
+        return [Charge(tokens, text_or_none(self._model), None, dearer_tier("service_tier", self._tier))]
+
+    def _pieces(self) -> int:
+        return len(self._text) + len(self._thinking) + sum(len(call.arguments) + 1 for call in self._calls)
 
     def recover(self, error: Json) -> Reply | None:
         """Groq reports invalid arguments as an error. Read as a call, they can be corrected."""
@@ -115,6 +151,8 @@ class ChatReader(Reader):
                     deltas.append(("thinking", thinking))
                     break
         content = delta.get("content")
+        if deltas and self._tags:
+            self._tags.may_start_in_thought = False
         if isinstance(content, list):
             deltas += self._blocks(content)
         elif self._tags:
@@ -131,6 +169,8 @@ class ChatReader(Reader):
             self._add_detail(detail)
         for image in delta.get("images") or ():
             self._media.append(_image(image["image_url"]["url"]))
+        if delta.get("annotations"):
+            self._has_searched = True
         if extra := delta.get("extra_content"):
             self._extra["extra_content"] = extra
         return deltas
@@ -160,6 +200,8 @@ class ChatReader(Reader):
         if self._tags:
             self._read({}, last=True)
         text, thinking = "".join(self._text), "".join(self._thinking)
+        if self._may_close_alone and not thinking:
+            thinking, text = split_at_lone_close(text)
         extra = self._extra
         if self._reasoning_key == "content":
             extra["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}]
@@ -168,7 +210,7 @@ class ChatReader(Reader):
             extra[self._reasoning_key] = thinking
         elif thinking:
             # It came between tags, and some models lose the thread unless it goes back there.
-            extra["content"] = f"{_OPEN}{thinking}{_CLOSE}\n\n{text}"
+            extra["content"] = f"{OPEN}{thinking}{CLOSE}\n\n{text}"
         if self._details:
             extra["reasoning_details"] = list(map(_whole_detail, self._details))
         call_extras = [call.extra for call in self._calls]
@@ -177,41 +219,10 @@ class ChatReader(Reader):
             thinking=thinking,
             calls=[(call.id, call.name, "".join(call.arguments)) for call in self._calls],
             stop="refused" if self._refusal else _STOPS.get(self._finish_reason, "done"),
-            usage=_usage(self._usage),
             model=self._model,
             native={"message": extra, "calls": call_extras} if extra or any(call_extras) else None,
             media=self._media,
         )
-
-
-class _ThinkTags:
-    """Parts a leading `<think>` block from the answer, for servers that leave it in the text."""
-
-    def __init__(self) -> None:
-        self._held = ""
-        self._thinking = False
-        self.in_answer = False
-        self._closed = False
-
-    def split(self, text: str, last: bool) -> list[Delta]:
-        text, self._held = self._held + text, ""
-        deltas: list[Delta] = []
-        if not self._thinking and not self._closed:
-            if text.lstrip().startswith(_OPEN):
-                self._thinking, text = True, text.partition(_OPEN)[2]
-            elif not last and len(text) < 20 and _OPEN.startswith(text.lstrip()):
-                self._held = text
-                return []
-        if self._thinking:
-            thought, closed, text = text.partition(_CLOSE)
-            self._thinking, self._closed = not closed, bool(closed)
-            if not (closed or last) and (cut := thought.rfind("<")) >= 0 and _CLOSE.startswith(thought[cut:]):
-                thought, self._held = thought[:cut], thought[cut:]
-            deltas += [("thinking", thought)] if thought else []
-        if text := text.lstrip() if self._closed else text:
-            self.in_answer = True
-            deltas.append(("text", text))
-        return deltas
 
 
 def _extend(call: _Call, fragment: Json) -> None:
@@ -254,7 +265,7 @@ def _image(url: str) -> Media:
     return Media.image(base64.b64decode(data), header.removeprefix("data:"))
 
 
-def _usage(usage: Json) -> TokenUsage:
+def _usage(usage: Json, has_price: bool) -> TokenUsage:
     prompt = usage.get("prompt_tokens_details") or {}
     input_tokens, output_tokens = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
     reasoning = count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
@@ -265,6 +276,9 @@ def _usage(usage: Json) -> TokenUsage:
             output_tokens, reasoning = output_tokens + uncounted, reasoning or uncounted
     cached = prompt.get("cached_tokens", usage.get("num_cached_tokens", usage.get("cached_tokens")))
     cost = usage.get("cost")
+    if cost is not None and usage.get("is_byok"):
+        # With the user's own key, OpenRouter's figure is only its fee.
+        cost += (usage.get("cost_details") or {}).get("upstream_inference_cost") or 0
     return TokenUsage(
         input_tokens,
         output_tokens,
@@ -272,4 +286,5 @@ def _usage(usage: Json) -> TokenUsage:
         count(prompt.get("cache_write_tokens")),
         reasoning,
         float(cost) if isinstance(cost, int | float) and 0 <= cost < 1e9 else None,
+        has_price,
     )

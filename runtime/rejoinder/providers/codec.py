@@ -2,16 +2,29 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from rejoinder_compiler.emit.lowering import Lowered, LoweredOffer
 
-from ..messages import AssistantMessage, Message
+from ..messages import AssistantMessage, Media, Message, ToolResult
 from ..model import ModelError, ModelSettings
+from .choice import ToolChoice
+from .errors import Feature
+from .families import Family, family_of
 from .servers import Endpoint, Server, server_named
 from .wire import Json, Reader
+
+_SHOWN_MEDIA = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"})
+_EFFORT_BUDGETS = {
+    "minimal": 1024,
+    "low": 2048,
+    "medium": 8192,
+    "high": 16_384,
+    "xhigh": 24_576,
+    "max": 24_576,
+}
 
 
 @dataclass(slots=True)
@@ -19,26 +32,91 @@ class Setup:
     """What holds for all the requests of a conversation."""
 
     model_name: str
+    family: Family
     endpoint: Endpoint
     server: Server
     settings: Json
+    extra_body: Mapping[str, Any]
     streamed: bool
     lowered: LoweredOffer
+    refused: frozenset[Feature]
+    is_one_off: bool
+    """Whether no later request is likely to start with this one, so that only the instructions are cached."""
+    choice: ToolChoice | None = None
+    withheld: Sequence[str] = ()
+    """The wire names of the tools that are sent, but may not be called now."""
+    sends_tool_changes: bool = False
+    cache: Literal["default", "long", "off"] | None = None
+    """`None` if the requests are to say nothing about caching."""
+    cache_control: Json | None = None
+    """What marks a breakpoint for Claude."""
 
     @property
     def origin(self) -> str:
-        return f"{self.server.protocol}:{'unknown' if self.server.unknown else self.server.provider}"
+        return f"{self.server.protocol}:{'unknown' if self.server.is_elsewhere else self.server.provider}"
+
+    @property
+    def allowed(self) -> list[str]:
+        withheld = set(self.withheld)
+        return [tool.wire_name for tool in self.lowered.tools if tool.wire_name not in withheld]
+
+    def own_native(self, message: AssistantMessage) -> Json:
+        """Empty unless this server sent the message. Another would refuse its signatures."""
+        native = message.native
+        return native if isinstance(native, dict) and native.get("origin") == self.origin else {}
 
     def native_turn(self, message: AssistantMessage) -> Any:
-        """The turn as received, if this server sent it whole. Another would refuse its signatures."""
-        native = message.native
-        ours = isinstance(native, dict) and native.get("origin") == self.origin
-        return native["turn"] if ours and message.stop in ("done", "continue", "draft") else None
+        """The turn as received, if it came whole."""
+        if message.native is None or message.stop not in ("done", "continue", "draft"):
+            return None
+        return self.own_native(message).get("turn")
 
     def wire_id(self, call_id: str) -> str:
-        if self.server.call_id.fullmatch(call_id):
+        by_family = self.family.call_id
+        if self.server.call_id.fullmatch(call_id) and (by_family is None or by_family.fullmatch(call_id)):
             return call_id
         return hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:9]
+
+    def shown(self, result: ToolResult) -> tuple[str, list[Media]]:
+        """A result's text, and those of its images and files that the model can be shown."""
+        if not result.media:
+            return result.content, []
+        media = [
+            each
+            for each in result.media
+            if each.media_type in _SHOWN_MEDIA
+            and "media_in_results" not in self.refused
+            and not (each.url and not each.is_image and self.server.protocol == "chat")
+        ]
+        if hidden := len(result.media) - len(media):
+            return f"{result.content}\n({hidden} of these files cannot be shown to you.)", media
+        return result.content, media
+
+    def caption(self, result: ToolResult) -> str:
+        """Goes before a result's media, where that has to be sent as the user's."""
+        name = self.lowered.wire_name(result.name)
+        return f"The tool `{name}` returned these files, in call {self.wire_id(result.call_id)}:"
+
+    def thinking(self) -> tuple[str | None, int | None]:
+        """The effort and the budget, in the form that the model takes. A budget of 0 turns thinking off."""
+        effort, budget = self.settings.get("reasoning_effort"), self.settings.get("thinking_budget")
+        if effort == "none" or budget == 0:
+            if not self.family.can_stop_thinking:
+                setting = "thinking_budget" if budget == 0 else "reasoning_effort"
+                raise self._refusal(f'always thinks, so `{setting}` cannot stop it. Use an effort of "low".')
+            return None, 0
+        if budget and not self.family.takes_budget:
+            raise self._refusal("takes no `thinking_budget`. Use `reasoning_effort`.")
+        if not effort or self.family.takes_effort:
+            return effort, budget
+        if effort not in _EFFORT_BUDGETS:
+            raise self._refusal(f"takes a `reasoning_effort` of none, {', '.join(_EFFORT_BUDGETS)}.")
+        # The budget is part of the output, and must leave room for the answer.
+        room = (self.settings.get("max_output_tokens") or 2**20) // 2
+        return None, budget or max(1024, min(_EFFORT_BUDGETS[effort], room))
+
+    def _refusal(self, reason: str) -> ModelError:
+        return ModelError("bad_request", f"{self.model_name!r} {reason}")
 
 
 class Codec(ABC):
@@ -53,6 +131,7 @@ class Codec(ABC):
         *,
         base_url: str | None = None,
         api_key: str | None = None,
+        token: Callable[[], str | Awaitable[str]] | None = None,
         server: str | None = None,
         settings: ModelSettings | None = None,
         strict: bool = True,
@@ -65,6 +144,7 @@ class Codec(ABC):
             name: The model's name at the provider.
             base_url: Where to send requests. A key from the environment is not sent there.
             api_key: By default, the one in the provider's environment variable.
+            token: Gives a bearer token in place of a key. It is called for each attempt, so it should cache.
             server: Which server speaks the protocol, as in a model string: "ollama", "groq" and so on.
             settings: Defaults, which an agent's own settings override.
             strict: Whether to have the provider enforce schemas. They are checked locally either way.
@@ -72,12 +152,20 @@ class Codec(ABC):
             max_retries: How often to send a request again after a passing failure.
             max_reply_bytes: The size past which a reply is refused.
         """
-        self.server = server_named(server or self.default_server)
-        if server and self.server.protocol != server_named(self.default_server).protocol:
+        protocol = server_named(self.default_server).protocol
+        self.server = server_named(server or self.default_server, protocol)
+        if self.server.protocol != protocol:
             raise ValueError(
                 f"{server!r} does not speak {type(self).__name__}; use the string '{server}:{name}'"
             )
+        if token is not None and (api_key or not callable(token)):
+            raise ValueError("`token` is a function that gives a token, and takes the place of `api_key`")
+        if token is not None and not (server or base_url):
+            raise ValueError("`token` needs `server` or `base_url`, which says whose token it is")
         self.name = name
+        self.family = family_of(name)
+        self.is_named = server is not None
+        self.token = token
         self.base_url = None if base_url is None else str(base_url)
         self.api_key = api_key and api_key.strip()
         self.settings: ModelSettings = settings or {}
@@ -92,12 +180,33 @@ class Codec(ABC):
     def takes_schema_with_tools(self, server: Server) -> bool:
         return server.schema_with_tools
 
+    def can_force(self, setup: Setup) -> bool:
+        return True
+
+    def can_withhold(self, server: Server, refused: frozenset[Feature]) -> bool:
+        """Whether tools can be withheld while the list that is sent stays the same."""
+        is_known = not server.unknown or self.family.maker == server.provider
+        return server.enforces_choice and is_known and "tool_choice" not in refused
+
+    def tool_changes(self, before: Sequence[str], now: Sequence[str]) -> list[Json]:
+        """The messages that change which tools are withheld, in a protocol that has such."""
+        return []
+
+    def takes_cache_control(self, server: Server) -> bool:
+        return False
+
+    def marked(self, item: Json, setup: Setup) -> Json | None:
+        """A copy of a message with `cache_control` on its last block, if that can have one."""
+        blocks = item.get("content")
+        if item["role"] == "assistant" or not (isinstance(blocks, list) and blocks):
+            return None
+        return item | {"content": [*blocks[:-1], blocks[-1] | {"cache_control": setup.cache_control}]}
+
     def headers(self, setup: Setup) -> dict[str, str]:
-        key = setup.endpoint.key
-        return {"authorization": f"Bearer {key}"} if key else {}
+        return {}
 
     @abstractmethod
-    def path(self, streamed: bool) -> str: ...
+    def path(self, setup: Setup) -> str: ...
 
     @abstractmethod
     def tools(self, offer: LoweredOffer) -> list[Json]: ...
@@ -108,13 +217,16 @@ class Codec(ABC):
 
     @abstractmethod
     def encode(self, messages: Sequence[Message], setup: Setup) -> list[Json]:
-        """The messages that are new. A turn's results always come together."""
+        """Messages of one turn, whose results always come together."""
 
     @abstractmethod
     def reader(self, setup: Setup) -> Reader: ...
 
-    def renamed(self, settings: Mapping[str, Any], names: Mapping[str, str]) -> Json:
-        """The settings under their wire names. One that cannot be honoured is refused, never dropped."""
+    def renamed(self, settings: Mapping[str, Any], names: Mapping[str, str | None]) -> Json:
+        """The settings under their wire names. One that cannot be honoured is refused, never dropped.
+
+        A name of `None` is for a setting that the codec writes in a shape of its own.
+        """
         fields = {}
         for setting, value in settings.items():
             if value is None:
@@ -125,5 +237,6 @@ class Codec(ABC):
                     f"{type(self).__name__} has no setting `{setting}`. Use one of {', '.join(names)},"
                     " or put the provider's own field in `extra_body`.",
                 )
-            fields[names[setting]] = value
+            if name := names[setting]:
+                fields[name] = value
         return fields

@@ -2,9 +2,9 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from ..model import ModelError, ModelFailureKind
 from .servers import Endpoint
@@ -62,6 +62,41 @@ _BY_STATUS: dict[int, ModelFailureKind] = {
     529: "overloaded",
 }
 _MAX_DETAIL = 2000
+_REQUEST_ID_HEADERS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-requestid")
+
+Feature: TypeAlias = Literal[
+    "strict_tools",
+    "strict_output",
+    "earlier_thinking",
+    "betas",
+    "tool_choice",
+    "cache",
+    "encrypted_reasoning",
+    "media_in_results",
+]
+"""What a request can do without. Limits are not all published, and a deployment's name tells nothing."""
+
+_GRAMMAR_TOO_LARGE = r"grammar is too large|too complex for compilation"
+_FEATURE_WORDS: tuple[tuple[Feature, str], ...] = (
+    ("strict_tools", _GRAMMAR_TOO_LARGE),
+    ("strict_output", _GRAMMAR_TOO_LARGE),
+    ("earlier_thinking", r"bound to a different conversation|invalid `signature` in `thinking`"),
+    ("betas", r"anthropic-beta|beta flag|block_binding|tool_removal"),
+    ("tool_choice", r"tool[_ ]choice|allowed_tools|function_?calling_?config"),
+    ("cache", r"cache_control|prompt_cache"),
+    ("encrypted_reasoning", r"encrypted content is not supported"),
+    ("media_in_results", r"image|multimodal|\bvision\b|\bpdf\b|content must be a string"),
+)
+_SETTING_WORDS = {
+    "temperature": r"temperature",
+    "top_p": r"top_?p\b",
+    "max_output_tokens": r"max_?(output_?|completion_)?tokens",
+    "stop": r"\bstop(_?sequences)?\b",
+    "seed": r"seed\b",
+    "parallel_tool_calls": r"parallel_tool",
+    "reasoning_effort": r"reasoning|thinking|effort",
+    "thinking_budget": r"thinking|budget",
+}
 
 
 class Fault(Exception):
@@ -81,24 +116,59 @@ class Fault(Exception):
         self.advice = advice
         self.retry = kind in _TRANSIENT if retry is None else retry
         self.wait = wait
+        self.request_id: str | None = None
 
-    def as_error(self, endpoint: Endpoint, model: str, secrets: list[str]) -> ModelError:
+    def as_error(
+        self, endpoint: Endpoint, model: str, secrets: list[str], settings: Collection[str]
+    ) -> ModelError:
         server = endpoint.server
         kind = "missing_key" if self.kind == "authentication" and not secrets else self.kind
-        message = (self.advice or _ADVICE[kind]).format(
+        advice = self.advice or (kind == "bad_request" and _advice_on(self.detail, settings))
+        message = (advice or _ADVICE[kind]).format(
             server=server.label,
             model=model,
             key=server.key_variables[0],
-            key_source=endpoint.key_variable or "`api_key`",
+            key_source=endpoint.key_variable or ("`api_key`" if endpoint.key else "`token`"),
             url_variable=server.url_variable,
         )
-        detail = self.detail
+        detail = f"request id {self.request_id}: {self.detail}" if self.request_id else self.detail
         for secret in (*secrets, endpoint.query):
             # A placeholder key such as "x" is no secret, and masking it would garble the words.
             if len(secret) >= 6:
                 detail = detail.replace(secret, "***")
         detail = re.sub(r"(?<=://)[^/\s@]{1,500}@", "***@", detail[: 2 * _MAX_DETAIL])[:_MAX_DETAIL]
-        return ModelError(kind, message, re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", detail))
+        error = ModelError(kind, message, re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", detail))
+        error.request_id = self.request_id
+        return error
+
+
+def _advice_on(refusal: str, settings: Collection[str]) -> str | None:
+    if "/v1/responses" in refusal:
+        return (
+            "{server} takes this request for {model!r} only over Responses."
+            " Use `openai:`, `azure:` or `OpenAIResponses`."
+        )
+    named = [
+        f"`{setting}`"
+        for setting, words in _SETTING_WORDS.items()
+        if setting in settings and re.search(words, refusal, re.IGNORECASE)
+    ]
+    if not named:
+        return None
+    return f"{{server}} refused {' or '.join(named)} for {{model!r}}. Its reason is in the log."
+
+
+def features_named_by(error: ModelError) -> list[Feature]:
+    """Only a request that was refused outright counts, as nothing of its reply has been heard."""
+    is_refusal = error.kind in ("bad_request", "unknown_model", "provider_error")
+    if not (is_refusal and re.match(r"(request id \S+ )?HTTP \d", error.detail)):
+        return []
+    return [feature for feature, words in _FEATURE_WORDS if re.search(words, error.detail, re.IGNORECASE)]
+
+
+def request_id_in(headers: Mapping[str, str]) -> str | None:
+    found = next(filter(None, map(headers.get, _REQUEST_ID_HEADERS)), "")
+    return re.sub(r"[^!-~]", "", found)[:200] or None
 
 
 def from_status(status: int, headers: Mapping[str, str], body: str) -> Fault:

@@ -2,36 +2,88 @@
 
 from collections.abc import Sequence
 from operator import is_
+from typing import NamedTuple
 
-from ..messages import Message
+from ..messages import Message, UserMessage
 from .codec import Codec, Setup
-from .wire import dumps
+from .wire import Json, dumps
+
+
+class _Turn(NamedTuple):
+    """A reply, and all that follows it up to the next. It is where one request ended."""
+
+    messages_end: int
+    bytes_end: int
+    withheld: Sequence[str]
+    last_item: Json | None
 
 
 class EncodedHistory:
+    """Words and tool changes that were added to a request are kept in its reply, and sent again in the same
+    place. So each request starts with the one before it, also in another process."""
+
     def __init__(self, codec: Codec, setup: Setup) -> None:
         self._codec = codec
         self._setup = setup
         self._messages: list[Message] = []
-        self._ends = [(0, 0)]
-        """Where each earlier request ended, in messages and in bytes."""
-        self.data = bytearray()
+        self._turns = [_Turn(0, 0, (), None)]
+        self._data = bytearray()
         """The items of the list, each after a comma."""
 
-    def update(self, messages: Sequence[Message]) -> None:
+    def after(self, head: bytes, messages: Sequence[Message], words: str) -> bytes:
+        """The whole request. `head` ends in its open list of messages."""
+        self._update(messages)
+        setup, data = self._setup, self._data
+        if setup.cache_control and not setup.is_one_off:
+            data = self._marked()
+        if (words or setup.sends_tool_changes) and not (messages and messages[-1].role == "assistant"):
+            data = data + self._additions(words, setup.withheld)
+        with memoryview(data) as items:
+            return b"".join((head, items[1:] if head.endswith(b"[") else items, b"]}"))
+
+    def _update(self, messages: Sequence[Message]) -> None:
         """Keeps the start that is made of the same objects as before, and encodes the rest."""
         known = self._messages
         if len(messages) < len(known) or not all(map(is_, known, messages)):
             self._keep([*map(is_, known, messages), False].index(False))
-        if new := messages[len(known) :]:
-            if items := self._codec.encode(new, self._setup):
-                self.data += b"," + dumps(items)[1:-1]
-            known += new
-            self._ends.append((len(known), len(self.data)))
+        start = len(known)
+        for index in range(start + 1, len(messages)):
+            if messages[index].role == "assistant" and messages[index - 1].role != "assistant":
+                self._add(messages[start:index])
+                start = index
+        if start < len(messages):
+            self._add(messages[start:])
 
     def _keep(self, count: int) -> None:
-        # One item may hold several messages, so only the end of a request is a safe place to cut.
-        while self._ends[-1][0] > count:
-            self._ends.pop()
-        count, size = self._ends[-1]
-        del self._messages[count:], self.data[size:]
+        # One item may hold several messages, so the last turn that is whole could still grow.
+        while len(self._turns) > 1 and self._turns[-1].messages_end >= count:
+            self._turns.pop()
+        del self._messages[self._turns[-1].messages_end :], self._data[self._turns[-1].bytes_end :]
+
+    def _add(self, turn: Sequence[Message]) -> None:
+        first, known, withheld = turn[0], self._messages, self._turns[-1].withheld
+        if first.role == "assistant" and first.native and known and known[-1].role != "assistant":
+            native = self._setup.own_native(first)
+            if native and self._setup.sends_tool_changes:
+                offered = {tool.wire_name for tool in self._setup.lowered.tools}
+                withheld = [name for name in native.get("withheld", ()) if name in offered]
+            self._data += self._additions(native.get("words", ""), withheld)
+        items = self._codec.encode(turn, self._setup)
+        if items:
+            self._data += b"," + dumps(items)[1:-1]
+        known += turn
+        self._turns.append(_Turn(len(known), len(self._data), withheld, items[-1] if items else None))
+
+    def _additions(self, words: str, withheld: Sequence[str]) -> bytes:
+        items = self._codec.encode([UserMessage((words,))], self._setup) if words else []
+        if self._turns[-1].withheld or withheld:
+            items += self._codec.tool_changes(self._turns[-1].withheld, withheld)
+        return b"," + dumps(items)[1:-1] if items else b""
+
+    def _marked(self) -> bytearray:
+        """A breakpoint looks back only 20 blocks, so the end of the request before is marked as well."""
+        data = self._data.copy()
+        for turn in self._turns[:-3:-1]:
+            if turn.last_item and (marked := self._codec.marked(turn.last_item, self._setup)):
+                data[turn.bytes_end - len(dumps(turn.last_item)) : turn.bytes_end] = dumps(marked)
+        return data

@@ -1,14 +1,15 @@
 """Chat Completions: OpenAI's older protocol, and the one that compatible servers speak."""
 
-import re
 from collections.abc import Sequence
 
 from rejoinder_compiler.emit.lowering import Lowered, LoweredOffer
 
-from ..messages import AssistantMessage, Message, as_openai_dict
+from ..messages import AssistantMessage, Media, Message, UserMessage, as_openai_dict
 from .base import HttpModel
 from .chat_reader import ChatReader
 from .codec import Setup
+from .openai_common import cache_fields, instructions_content, tool_choice
+from .servers import Server
 from .wire import Json
 
 _SETTINGS = {
@@ -20,7 +21,6 @@ _SETTINGS = {
     "parallel_tool_calls": "parallel_tool_calls",
     "reasoning_effort": "reasoning_effort",
 }
-_OPENAI_MODEL = re.compile(r"gpt-\d|o\d")
 
 
 class OpenAIChat(HttpModel):
@@ -29,8 +29,11 @@ class OpenAIChat(HttpModel):
     default_server = "openai-chat"
     messages_key = "messages"
 
-    def path(self, streamed: bool) -> str:
+    def path(self, setup: Setup) -> str:
         return "/chat/completions"
+
+    def takes_cache_control(self, server: Server) -> bool:
+        return self.family.maker == "anthropic" and server.provider == "openrouter"
 
     def tools(self, offer: LoweredOffer) -> list[Json]:
         tools = []
@@ -47,13 +50,15 @@ class OpenAIChat(HttpModel):
 
     def fields(self, setup: Setup, instructions: str, output: Lowered | None, has_tools: bool) -> Json:
         server = setup.server
-        fields: Json = {"model": self.name}
+        fields: Json = {"model": self.name, **cache_fields(setup)}
         if setup.settings:
             # OpenAI's own models refuse `max_tokens`, also through a gateway.
-            names = (self.server if _OPENAI_MODEL.match(self.name) else server).setting_names
+            names = (self.server if self.family.maker == "openai" else server).setting_names
             fields |= self.renamed(setup.settings, {**_SETTINGS, **names})
         if not has_tools:
             fields.pop("parallel_tool_calls", None)
+        elif choice := tool_choice(setup, lambda kind, fields: {"type": kind, kind: fields}):
+            fields["tool_choice"] = choice
         if output and server.output == "json_and_prompt":
             fields["response_format"] = {"type": "json_object"}
         elif output:
@@ -64,22 +69,42 @@ class OpenAIChat(HttpModel):
             if server.stream_options:
                 fields["stream_options"] = {"include_usage": True}
         if instructions:
-            fields["messages"] = [{"role": "system", "content": instructions}]
+            fields["messages"] = [
+                {"role": "system", "content": instructions_content(setup, instructions, "text")}
+            ]
         return fields
 
     def encode(self, messages: Sequence[Message], setup: Setup) -> list[Json]:
         items = []
-        for message in messages:
+        files: list[str | Media] = []
+        for index, message in enumerate(messages, 1):
             if message.role == "assistant":
                 items.append(_assistant(message, setup))
-            else:
+            elif message.role == "user":
                 items.append(as_openai_dict(message))
-                if message.role == "tool":
-                    items[-1]["tool_call_id"] = setup.wire_id(message.call_id)
+            else:
+                text, media = setup.shown(message)
+                items.append(
+                    {"role": "tool", "tool_call_id": setup.wire_id(message.call_id), "content": text}
+                )
+                if media:
+                    files += (setup.caption(message), *media)
+                # A result holds only text, and nothing may come between a turn's results.
+                if files and (index == len(messages) or messages[index].role != "tool"):
+                    if setup.server.provider == "mistral":
+                        # It refuses a user's message straight after a result.
+                        items.append({"role": "assistant", "content": "I will look at the files."})
+                    items.append(as_openai_dict(UserMessage(tuple(files))))
+                    files = []
+        if setup.cache_control:
+            # Only a part can be marked, and a message keeps its form once the mark has moved on.
+            for item in items:
+                if item["role"] != "assistant" and isinstance(text := item["content"], str) and text:
+                    item["content"] = [{"type": "text", "text": text}]
         return items
 
     def reader(self, setup: Setup) -> ChatReader:
-        return ChatReader(setup.server.think_tags)
+        return ChatReader(setup.server.think_tags, self.family)
 
 
 def _assistant(message: AssistantMessage, setup: Setup) -> Json:

@@ -1,16 +1,18 @@
 """OpenAI's Responses protocol."""
 
 import base64
-import re
 from collections.abc import Sequence
+from typing import Literal
 
 from rejoinder_compiler.emit.lowering import Lowered, LoweredOffer
 
 from ..messages import AssistantMessage, Media, Message, StopReason, TokenUsage, ToolCall, valid_arguments
 from .base import HttpModel
+from .billing import Charge
 from .codec import Setup
 from .errors import Fault
-from .wire import Delta, ErrorReply, Json, Reader, Reply, count, expect
+from .openai_common import cache_fields, instructions_content, tool_choice
+from .wire import Delta, ErrorReply, Json, Reader, Reply, count, dearer_tier, expect, text_or_none
 
 _SETTINGS = {
     "temperature": "temperature",
@@ -19,7 +21,7 @@ _SETTINGS = {
     "parallel_tool_calls": "parallel_tool_calls",
     "reasoning_effort": "reasoning",
 }
-_REASONING_MODEL = re.compile(r"\b(gpt-[5-9]|o\d)")
+_UNLISTED_PRICES = frozenset({"image_generation_call", "code_interpreter_call", "shell_call"})
 _THINKING_DELTAS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
@@ -30,7 +32,7 @@ class OpenAIResponses(HttpModel):
     default_server = "openai"
     messages_key = "input"
 
-    def path(self, streamed: bool) -> str:
+    def path(self, setup: Setup) -> str:
         return "/responses"
 
     def tools(self, offer: LoweredOffer) -> list[Json]:
@@ -51,11 +53,21 @@ class OpenAIResponses(HttpModel):
             fields["reasoning"] = (
                 {"effort": effort} if effort == "none" else {"effort": effort, "summary": "auto"}
             )
-        if effort or _REASONING_MODEL.search(self.name):
+        # On a cloud, a name that tells nothing is most likely a current model's.
+        is_openais = self.family.maker == "openai" or not setup.server.unknown
+        reasons = effort or self.family.encrypts_reasoning or (is_openais and self.family.maker is None)
+        if reasons and "encrypted_reasoning" not in setup.refused:
             # Unstored reasoning can be replayed only with this. Azure and gateways wait to be asked.
             fields["include"] = ["reasoning.encrypted_content"]
-        if instructions:
+        if instructions and is_openais:
+            # From GPT-6.2 the `instructions` field comes after the input, and is never cached.
+            content = instructions_content(setup, instructions, "input_text")
+            fields["input"] = [{"role": "developer", "content": content}]
+        elif instructions:
             fields["instructions"] = instructions
+        if has_tools and (choice := tool_choice(setup, lambda kind, fields: {"type": kind, **fields})):
+            fields["tool_choice"] = choice
+        fields |= cache_fields(setup)
         if output:
             schema = {"name": output.wire_name, "schema": output.schema, "strict": output.strict}
             fields["text"] = {"format": {"type": "json_schema", **schema}}
@@ -70,7 +82,9 @@ class OpenAIResponses(HttpModel):
                 items += _assistant(message, setup)
             elif message.role == "tool":
                 call_id = setup.wire_id(message.call_id)
-                items.append({"type": "function_call_output", "call_id": call_id, "output": message.content})
+                text, media = setup.shown(message)
+                output = [_part(text), *map(_part, media)] if media else text
+                items.append({"type": "function_call_output", "call_id": call_id, "output": output})
             elif len(message.parts) == 1 and isinstance(message.parts[0], str):
                 items.append({"role": "user", "content": message.parts[0]})
             else:
@@ -79,7 +93,10 @@ class OpenAIResponses(HttpModel):
 
     def reader(self, setup: Setup) -> Reader:
         # llama.cpp reports a reply that ran into the cap as completed.
-        return _Reader(setup.settings.get("max_output_tokens") if setup.server.unknown else None)
+        cap = setup.settings.get("max_output_tokens") if setup.server.unknown else None
+        options = cache_fields(setup).get("prompt_cache_options", {})
+        options |= setup.extra_body.get("prompt_cache_options") or {}
+        return _Reader(cap, caches_long=options.get("ttl") == "12h")
 
 
 def _part(part: str | Media) -> Json:
@@ -114,26 +131,33 @@ def _assistant(message: AssistantMessage, setup: Setup) -> list[Json]:
 
 
 class _Reader(Reader):
-    def __init__(self, token_cap: int | None) -> None:
+    def __init__(self, token_cap: int | None, caches_long: bool) -> None:
+        self._caches_long = caches_long
         self._token_cap = token_cap
         self._items: list[Json] = []
         self._response: Json | None = None
-        self._has_thought = False
+        self._has_thought = self._has_begun = False
+        self._text_kind: Literal["text", "thinking"] = "text"
+        self._counted: Json = {}
 
     def feed(self, event: Json) -> Sequence[Delta]:
         kind = event.get("type")
         if kind == "response.output_text.delta":
-            return (("text", expect(str, event["delta"])),) if event["delta"] else ()
+            return ((self._text_kind, expect(str, event["delta"])),) if event["delta"] else ()
         if kind in _THINKING_DELTAS and event["delta"]:
             self._has_thought = True
             return (("thinking", expect(str, event["delta"])),)
         if kind == "response.reasoning_summary_part.added" and self._has_thought:
             return (("thinking", "\n\n"),)
-        if kind == "response.output_item.done":
+        if kind == "response.output_item.added":
+            self._has_begun = True
+            self._text_kind = "thinking" if event["item"].get("phase") == "commentary" else "text"
+        elif kind == "response.output_item.done":
             self._items.append(event["item"])
         elif kind in _ENDINGS:
             self.ended = True
             self._response = {"status": kind.removeprefix("response."), **event["response"]}
+            self.note_usage(self._response)
             if self._response.get("error"):
                 raise ErrorReply(self._response)
         return ()
@@ -156,7 +180,35 @@ class _Reader(Reader):
                 item["encrypted_content"] = encrypted[item.get("id")]
         return self.whole({**self._response, "output": items})
 
+    def note_usage(self, body: Json) -> None:
+        self._counted = body
+
+    def is_cut_off(self) -> bool:
+        return self._has_begun and not self._counted.get("usage")
+
+    def charges(self) -> list[Charge]:
+        body = self._counted
+        usage, kinds = body.get("usage") or {}, [item["type"] for item in body.get("output") or ()]
+        details = usage.get("input_tokens_details") or {}
+        written = count(details.get("cache_write_tokens"))
+        tokens = TokenUsage(
+            count(usage.get("input_tokens")),
+            count(usage.get("output_tokens")),
+            count(details.get("cached_tokens")),
+            written,
+            count((usage.get("output_tokens_details") or {}).get("reasoning_tokens")),
+            has_price=not (written and self._caches_long) and _UNLISTED_PRICES.isdisjoint(kinds),
+        )
+        searches = count(((body.get("tool_usage") or {}).get("web_search") or {}).get("num_requests"))
+        extras = {
+            "web_searches": searches or kinds.count("web_search_call"),
+            "storage_searches": kinds.count("file_search_call"),
+        }
+        tier = dearer_tier("service_tier", body.get("service_tier"))
+        return [Charge(tokens, text_or_none(body.get("model")), extras, tier)]
+
     def whole(self, body: Json) -> Reply:
+        self.note_usage(body)
         status = body.get("status")
         if status in ("failed", "cancelled", "queued", "in_progress"):
             raise Fault("provider_error", f"the response's status is {status!r}", retry=status == "failed")
@@ -177,14 +229,13 @@ class _Reader(Reader):
             elif item["type"] == "image_generation_call" and item.get("result"):
                 media_type = f"image/{item.get('output_format') or 'png'}"
                 media.append(Media.image(base64.b64decode(item["result"]), media_type))
-        usage = _usage(body.get("usage") or {})
         stop: StopReason = "done"
         if status == "incomplete":
             reason = (body.get("incomplete_details") or {}).get("reason")
             stop = "filtered" if reason == "content_filter" else "truncated"
         elif refusal:
             stop = "refused"
-        elif self._token_cap and usage.output_tokens == self._token_cap:
+        elif self._token_cap and (body.get("usage") or {}).get("output_tokens") == self._token_cap:
             stop = "truncated"
         elif commentary and not answer and not calls:
             stop = "continue"
@@ -193,19 +244,7 @@ class _Reader(Reader):
             thinking="\n\n".join(thinking),
             calls=calls,
             stop=stop,
-            usage=usage,
             model=body.get("model"),
             native=body["output"],
             media=media,
         )
-
-
-def _usage(usage: Json) -> TokenUsage:
-    details = usage.get("input_tokens_details") or {}
-    return TokenUsage(
-        count(usage.get("input_tokens")),
-        count(usage.get("output_tokens")),
-        count(details.get("cached_tokens")),
-        count(details.get("cache_write_tokens")),
-        count((usage.get("output_tokens_details") or {}).get("reasoning_tokens")),
-    )

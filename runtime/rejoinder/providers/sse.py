@@ -1,9 +1,31 @@
 """Server-sent events from bytes that may be split anywhere."""
 
+import re
 from codecs import BOM_UTF8
 
 _DATA = (b"data:", BOM_UTF8 + b"data:")
 _OTHER_FIELDS = (b"event:", b":", b"id:", b"retry:")
+_ESCAPE = re.compile(rb"\\\\|(\\ud[89ab]\w\w)?(\\ud[c-f]\w\w)|(\\ud[89ab]\w\w)", re.IGNORECASE)
+
+
+class SurrogateMender:
+    """Servers that count in UTF-16 may end one event, and start the next, with half of a character."""
+
+    def __init__(self) -> None:
+        self._first_half = b""
+
+    def mend(self, data: bytes) -> bytes:
+        return _ESCAPE.sub(self._mended, data)
+
+    def _mended(self, escape: re.Match[bytes]) -> bytes:
+        paired, second_half, first_half = escape.groups()
+        if paired or not (first_half or second_half):
+            return escape[0]
+        if first_half and escape.string.startswith(b'"', escape.end()):
+            self._first_half = first_half
+            return b""
+        held, self._first_half = self._first_half, b""
+        return held + second_half if held and second_half else rb"\ufffd"
 
 
 class EventSplitter:

@@ -8,7 +8,8 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
-from ..messages import Media, StopReason, TokenUsage
+from ..messages import Media, StopReason
+from .billing import Charge
 
 Json: TypeAlias = dict[str, Any]
 Delta: TypeAlias = tuple[Literal["text", "thinking"], str]
@@ -24,10 +25,11 @@ class Reply:
     calls: list[tuple[Any, Any, Any]]
     """The id, name and arguments of each call, any of which may be missing."""
     stop: StopReason
-    usage: TokenUsage
     model: Any
     native: Any
     media: list[Media] = field(default_factory=list)
+    continuation: Json | None = None
+    """The fields with which the same request gets the rest of this reply."""
 
 
 class Reader(ABC):
@@ -35,6 +37,8 @@ class Reader(ABC):
 
     ended = False
     """Whether the protocol's own last event has come."""
+    saw_done = False
+    """Whether `[DONE]` has come."""
 
     def parse(self, data: bytes) -> Any:
         """Where arguments are objects, not text, a reader overrides this to keep their digits."""
@@ -49,6 +53,22 @@ class Reader(ABC):
     @abstractmethod
     def finish(self) -> Reply | None:
         """The reply, or `None` if the stream stopped short of its end."""
+
+    @abstractmethod
+    def note_usage(self, body: Json) -> None:
+        """Takes the counts from a reply, or from an error that stands in its place."""
+
+    @abstractmethod
+    def charges(self) -> list[Charge]:
+        """What has been reported so far."""
+
+    @abstractmethod
+    def is_cut_off(self) -> bool:
+        """Whether the model has written more than has been counted."""
+
+    def go_on_from(self, reply: Reply) -> None:
+        """Starts with the part that came before, in a protocol whose replies have a `continuation`."""
+        raise NotImplementedError
 
     def recover(self, error: Json) -> Reply | None:
         """The reply that an error stands for, if it stands for one."""
@@ -71,6 +91,20 @@ def dumps(value: Any) -> bytes:
     except PydanticSerializationError:
         # Text such as an undecodable file name holds lone surrogates, which UTF-8 cannot carry.
         return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+
+
+def with_fields(data: bytes, fields: Json) -> bytes:
+    """Adds to the object, not an empty one, with which `data` ends."""
+    return b"%b,%b" % (data[:-1], dumps(fields)[1:])
+
+
+def text_or_none(value: Any) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def dearer_tier(name: str, tier: Any) -> dict[str, str] | None:
+    """A cheaper tier is priced as the standard one."""
+    return {name: tier} if tier in ("priority", "fast", "ultrafast") else None
 
 
 def as_object(text: str) -> Json | None:
