@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from rejoinder import BaseAgent, tool
-from scripts import calling, raw
+from scripts import calling, raw, told
 
 
 class Echo(BaseAgent):
@@ -67,3 +67,17 @@ print(run([call("child", prompt="go")] * 50).failure.kind)
 def test_refusals_under_a_cap():
     kinds = subprocess.check_output([sys.executable, "-c", CAPPED], encoding="utf-8").split()
     assert kinds == ["invalid_arguments", "invalid_arguments", "call_limit", "link_depth", "call_limit"]
+
+
+@pytest.mark.parametrize(("size", "failures"), [(7_000_000, []), (9_000_000, ["invalid_output"])])
+def test_the_size_of_a_result(size, failures):
+    class Logs(BaseAgent):
+        @tool
+        def read(self) -> list[str]:
+            return ["x" * 997] * (size // 1000)
+
+    response = Logs(model=calling(raw("read", ""))).run_sync("go")
+    assert [failed.kind for failed in response.failed_calls] == failures
+    if failures:
+        assert "did run" in told(response)[0] and "limit is 8,000,000" in told(response)[0]
+        assert len(response.checkpoint()) < 10_000

@@ -174,3 +174,10 @@ def test_a_long_chain_of_distinct_classes():
     assert cls.Response.model_validate_json(response.model_dump_json()).usage.model_calls == 81
     assert "Level0BelowLink" in cls.Response.model_json_schema()["$defs"]
     assert cls.restore(response.checkpoint()) == response
+
+
+def test_a_link_does_not_inherit_what_is_said_to_its_parents_model():
+    extra = {"system": "You are the front desk.", "service_tier": "flex"}
+    model = ScriptedModel([[call("child", prompt="go")], "done"])
+    Node(model=model, model_settings={"extra_body": extra}, child=Node()).run_sync("go")
+    assert [each.settings["extra_body"] for each in model.requests][:2] == [extra, {"service_tier": "flex"}]

@@ -304,3 +304,25 @@ def test_misuse_is_named():
 
     with pytest.raises(TypeError, match="class Mine"):
         Extractor[Verdict](model=agent.model).run_sync("go")
+
+
+def test_a_call_that_is_sent_twice_under_one_id_is_one_call():
+    sent = [
+        raw("find", f'{{"ids": [{n}]}}', id) for n, id in [(1, "a"), (1, "a"), (2, "a"), (1, ""), (1, "")]
+    ]
+    response = Shop(model=calling(*sent)).run_sync("go")
+    assert [record.ids for record in response.tool_responses] == [[1], [2], [1], [1]]
+    assert len(response.messages[1].calls) == len(told(response)) == 4
+
+
+def test_an_empty_reply_is_not_an_answer():
+    assert Shop(model=ScriptedModel(["", " \n", "Hello"])).run_sync("go").final_output == "Hello"
+    failed = Shop(model=ScriptedModel([""] * 9)).run_sync("go")
+    assert (failed.failure.kind, failed.usage.model_calls) == ("invalid_output", 3)
+    drawing = reply(media=(Media.image(b"1", "image/png"),))
+    assert len(Shop(model=ScriptedModel([drawing])).run_sync("go").images) == 1
+
+
+def test_an_unknown_cost_is_left_out_with_other_nulls():
+    usage = Shop(model=calling(call("ping"))).run_sync("go").model_dump(exclude_none=True)["usage"]
+    assert "cost_usd" not in usage and usage["total_tokens"] == 30

@@ -262,3 +262,15 @@ def test_values_derived_from_generated_defaults_can_be_approved():
     paused = Till.restore(till.run_sync("go").checkpoint())
     [shown] = paused.pending
     assert till.resume_sync(paused, shown.approve()).tool_responses[0].output == shown.ticket
+
+
+def test_a_value_that_a_validator_generates_is_approved_as_shown():
+    class Till(BaseAgent):
+        @tool(needs_approval=True)
+        def pay(self, key: Annotated[str, AfterValidator(lambda start: start + uuid4().hex)]) -> str:
+            return key
+
+    till = Till(model=calling(call("pay", key="k")))
+    paused = till.run_sync("go")
+    [shown] = paused.pending
+    assert till.resume_sync(paused, shown.approve()).tool_responses[0].output == shown.key
