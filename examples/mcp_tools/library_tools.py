@@ -10,11 +10,11 @@ JSON values under their original names, to `self.call_tool`.
 import datetime as dt
 from typing import Annotated, Literal
 
-from _library_tools_types import LibraryToolsTypes
 from pydantic import ConfigDict, Field
-
 from rejoinder import tool
 from rejoinder.mcp import Content, ImportedModel, ImportedTools, Omittable, forwarded
+
+from _library_tools_types import LibraryToolsTypes
 
 
 class Loan(ImportedModel):
@@ -32,7 +32,7 @@ class LoansOverdueResult(ImportedModel):
 class LibraryTools(LibraryToolsTypes, ImportedTools):
     """Works with these tools: loans.overdue, loans.write-off."""
 
-    @tool(name="loans.overdue")
+    @tool(name="loans.overdue", parallel=True)
     @forwarded("loans.overdue")
     async def loans_overdue(
         self,

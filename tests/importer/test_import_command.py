@@ -129,6 +129,7 @@ async def test_a_tool_that_may_be_destructive_waits(tmp_path, capsys, annotation
     assert (outcome.status, len(seen)) == (("paused", 0) if gated else ("completed", 1))
     assert f"1 tool, {int(gated)} gated" in capsys.readouterr().out
     assert (b"needs_approval=True" in written(tmp_path)) == gated
+    assert (b"parallel=True" in written(tmp_path)) == (annotations == {"readOnlyHint": True})
 
 
 async def test_no_approval_is_visible_in_the_module(tmp_path, capsys):

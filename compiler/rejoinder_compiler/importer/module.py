@@ -89,6 +89,7 @@ class _Writer(PythonPrinter):
         plain = documented.strip() == f'"""{description}"""' and ":" not in description
         arguments = [literal(description)] if description.strip() and not plain else []
         wanted = {"name": name != original and original, "needs_approval": gated}
+        wanted["parallel"] = tool.definition.read_only  # no other call can depend on its order
         options = {option: literal(value) for option, value in wanted.items() if value}
         marker = self.imports.name("rejoinder", "tool")
         decorators = [

@@ -1,18 +1,20 @@
 """Walks a schema by position, since a property or a default may itself be called `$ref`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from .keywords import APPLICATORS, SCHEMA_MAP, Schema
 
 
-def children(schema: Schema) -> Iterator[tuple[str, str | int | None, Schema]]:
+def children(schema: Schema) -> list[tuple[str, str | int | None, Schema]]:
     """Each schema directly inside, with its keyword and its name or index there. Not `true` or `false`."""
-    for keyword, value in schema.items():
-        if keyword in APPLICATORS:
-            named = keyword in SCHEMA_MAP and isinstance(value, dict)
-            inside = value.items() if named else enumerate(value) if type(value) is list else [(None, value)]
-            yield from ((keyword, key, child) for key, child in inside if isinstance(child, dict))
+    found: list[tuple[str, str | int | None, Schema]] = []
+    for keyword in filter(APPLICATORS.__contains__, schema):
+        value = schema[keyword]
+        named = keyword in SCHEMA_MAP and isinstance(value, dict)
+        inside = value.items() if named else enumerate(value) if type(value) is list else [(None, value)]
+        found += [(keyword, key, child) for key, child in inside if isinstance(child, dict)]
+    return found
 
 
 def walk(schema: Any) -> list[Schema]:

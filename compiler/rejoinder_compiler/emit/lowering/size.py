@@ -44,9 +44,12 @@ def measure(schema: Schema) -> dict[str, int]:
         node, depth, inside = pending.pop()
         if (ref := node.get("$ref")) and ref not in inside:
             pending.append((resolve(ref, schema), depth, (*inside, ref)))
-        pending += [(child, depth + (keyword != "anyOf"), inside) for keyword, _, child in children(node)]
-        size["depth"] = max(size["depth"], depth)
-        size["unions"] += "anyOf" in node or isinstance(node.get("type"), list)
+        for keyword, _, child in children(node):
+            pending.append((child, depth + (keyword != "anyOf"), inside))
+        if depth > size["depth"]:
+            size["depth"] = depth
+        if "anyOf" in node or isinstance(node.get("type"), list):
+            size["unions"] += 1
         if properties := node.get("properties"):
             size["properties"] += len(properties)
             size["optional"] += len(properties) - len(node.get("required", ()))
