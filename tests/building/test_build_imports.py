@@ -164,6 +164,17 @@ def test_follows_a_module_to_another_package(build, tmp_path, moved, start):
     assert build() == (0, "up to date\n")
 
 
+def test_an_agent_that_moved_out_keeps_the_types_of_one_that_stayed(build, tmp_path):
+    write(tmp_path / "shop.py", AGENT.replace("Clerk", "Keeper"))
+    moved = AGENT.replace(
+        "class Clerk(", "from _shop_types import ClerkTypes, KeeperResponse\nclass Clerk(ClerkTypes, "
+    )
+    write(tmp_path / "tills.py", moved)
+    assert build()[0] == 0
+    done = python(tmp_path, "-c", "import shop, tills; assert tills.KeeperResponse is shop.Keeper.Response")
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

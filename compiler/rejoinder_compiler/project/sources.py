@@ -191,7 +191,9 @@ class Project:
         if self._uses_bare_names(source):
             return file.parent
         packages = [
-            each for each in file.parents if self._is_inside(each) and (each / "__init__.py").exists()
+            each
+            for each in file.parents
+            if each.is_relative_to(self.folder) and (each / "__init__.py").exists()
         ]
         base = (packages[-1] if packages else file).parent
         while (base / "__init__.py").exists():
@@ -245,11 +247,8 @@ class Project:
         )
         return source.is_runnable or (not is_package and any(each.is_runnable for each in scripts))
 
-    def _is_inside(self, folder: Path) -> bool:
-        return folder.is_relative_to(self.folder)
-
     def _is_near(self, folder: Path) -> bool:
-        return self._is_inside(folder) or not self.settings.file.exists()
+        return folder.is_relative_to(self.folder) or not self.settings.file.exists()
 
     def _uses_bare_names(self, source: Source) -> bool:
         """Whether it imports a neighbour, or a neighbour imports it, as only scripts can."""

@@ -5,6 +5,7 @@ A slow import works: it uses the processor, or is inside the import of a library
 
 import _thread
 import contextlib
+import gc
 import math
 import multiprocessing
 import os
@@ -127,6 +128,7 @@ def _end_group(leader: int) -> None:
 def _run(job: Callable[[], Iterable[Any]], writer: Connection) -> None:
     if sys.platform != "win32":
         os.setsid()
+    gc.freeze()  # or a collection would copy every page that it shares with its parent
     # The user's code gets no input and no arguments, and must not print into the diff of `--check`.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)

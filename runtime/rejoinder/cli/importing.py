@@ -13,7 +13,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from rejoinder_compiler.diagnostics import DeclarationError, Diagnostic, Location
-from rejoinder_compiler.emit.stubs.naming import is_foreign, is_generated, source_of
+from rejoinder_compiler.emit.stubs.naming import is_foreign, is_generated, source_of, types_stem
 from rejoinder_compiler.emit.stubs.printing import is_module_name
 from rejoinder_compiler.project.binding import imported_mixins, stray_mixins
 from rejoinder_compiler.project.discovery import classes_in
@@ -42,12 +42,17 @@ class _SourceLoader(SourceFileLoader):
         source = self.source
         if isinstance(source.parsed, Exception):
             raise source.parsed
+        mixins = imported_mixins(source)
         for node in source.bindings:
-            node.module, node.level = self.types_import.lstrip("."), int(self.types_import.startswith("."))
+            others = [alias for alias in node.names if alias.name not in mixins]
+            if others and (node.module or "").rpartition(".")[2] != types_stem(source.file):
+                node.names = others  # of the agents that stayed in the other file
+            else:
+                node.module, node.level = self.types_import.lstrip("."), int(self.types_import[0] == ".")
         return compile(source.parsed, self.path, "exec", dont_inherit=True, optimize=0)
 
     def exec_module(self, module: ModuleType) -> None:
-        _define_empty(module, stray_mixins(self.source))
+        _define_empty(module, stray_mixins(self.source) | imported_mixins(self.source))
         try:
             super().exec_module(module)
         except building.RunRefused as error:
