@@ -6,7 +6,7 @@ import operator
 from collections import abc
 from typing import Annotated, Any, ForwardRef, Optional, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, OnErrorOmit, RootModel
+from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, OnErrorOmit, RootModel
 from pydantic import Field as PydanticField
 from pydantic.fields import FieldInfo
 from typing_extensions import is_typeddict
@@ -21,6 +21,7 @@ _CONFIG = ConfigDict(
     frozen=True,
     protected_namespaces=(),
     validate_by_name=True,
+    serialize_by_alias=True,
     ser_json_bytes="base64",
     val_json_bytes="base64",
     arbitrary_types_allowed=True,
@@ -79,8 +80,18 @@ class PartialAnswer:
         return name
 
     def _optional(self, key: str, info: FieldInfo) -> Any:
-        options = PydanticField(None, validation_alias=info.validation_alias or key)
+        options = PydanticField(
+            None, validation_alias=_names_of(key, info), serialization_alias=info.serialization_alias or key
+        )
         return Annotated[Optional[self._partial(info.rebuild_annotation())], _NoneOnError, options]  # noqa: UP045
+
+
+def _names_of(field: str, info: FieldInfo) -> str | AliasPath | AliasChoices:
+    """The name that a model writes, and the name in a dump, so that a dump loads again."""
+    written, dumped = info.validation_alias or field, info.serialization_alias or field
+    if written == dumped:
+        return written
+    return AliasChoices(*(written.choices if isinstance(written, AliasChoices) else [written]), dumped)
 
 
 class _NoneOnError:
