@@ -95,12 +95,20 @@ def _has_definitions(value: ValueType) -> bool:
     return "$defs" in value.json_schema
 
 
+def _is_choice(parameter: ir.Parameter) -> bool:
+    return parameter.type.schema["type"] in ("enum", "literal")
+
+
 def _property(parameter: ir.Parameter, schema: dict[str, Any]) -> dict[str, Any]:
     if parameter.description:
-        schema = {**schema, "description": parameter.description}
+        # An enum's own description says what its numbers mean.
+        own = (
+            schema.get("description", "") if schema.get("type") != "string" and _is_choice(parameter) else ""
+        )
+        schema = {**schema, "description": f"{parameter.description}\n{own}".strip()}
     if parameter.default is None and is_omittable(parameter.type.schema):
         return schema
-    if parameter.default is not ir.REQUIRED and not (parameter.type.is_sensitive or parameter.excluded):
+    if parameter.default is not ir.REQUIRED and not (parameter.type.has_secrets or parameter.excluded):
         default = parameter.default
         is_json = default is None or type(default) in (str, int, bool)
         schema = {**schema, "default": default if is_json else from_json(parameter.type.dump_json(default))}

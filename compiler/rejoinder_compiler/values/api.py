@@ -1,12 +1,14 @@
 """What the runtime uses to read, check, copy and write values."""
 
-from .core_schemas import for_model_text
+from .core_schemas import validator_of
+from .internals import new_model
+from .model_schemas import for_json
 from .model_text import MAX_NESTING, read_exactly, unfenced, write_exactly
 from .omittable import NoneMeansAbsent, Omittable
 from .parsing import Invalid, describe, rule_of
 from .recorded_schemas import MASK
-from .snapshots import pin_generated, snapshot
-from .value_type import ValueType, validator_of
+from .snapshots import Unrecordable, pin_generated, snapshot
+from .value_type import ValueType
 
 __all__ = [
     "MASK",
@@ -14,9 +16,11 @@ __all__ = [
     "Invalid",
     "NoneMeansAbsent",
     "Omittable",
+    "Unrecordable",
     "ValueType",
     "describe",
-    "for_model_text",
+    "for_json",
+    "new_model",
     "pin_generated",
     "read_exactly",
     "rule_of",

@@ -1,38 +1,57 @@
-"""Variants of a type's pydantic-core schema that validate fresh input. `recorded_schemas` has the rest."""
+"""A type's pydantic-core schema, as every variant of it starts, and as it checks what a tool returns."""
 
 from collections.abc import Callable
+from enum import Enum, Flag
+from functools import reduce
+from operator import or_
 from typing import Any
 
-from pydantic import EncodedBytes
-from pydantic_core import PydanticCustomError, ValidationError, core_schema
+from pydantic_core import SchemaValidator, core_schema, to_json
 
-from .schema_nodes import CLASSES, FIELDS, Node, map_children, nodes, validated_class, wrapped
+from . import internals, libraries
+from .schema_nodes import (
+    CHECK,
+    VALIDATORS,
+    Node,
+    map_children,
+    validated_class,
+    with_metadata,
+    wrapped,
+)
 
 BASE64: Any = {"ser_json_bytes": "base64", "val_json_bytes": "base64"}
-NEEDLESS_NULL = "needless_null"
 
 
-def normalised(node: Node) -> Node:
-    """What every variant starts from."""
-    if node["type"] == "function-after" and node["schema"]["type"] == "bytes" and _encodes_bytes(node):
+def normalised(node: Node, is_validator: Callable[[Any], bool]) -> Node:
+    function = node.get("function", {}).get("function")
+    if node["type"] == "function-after" and internals.encodes_bytes(function):
         # `Base64Bytes` and its kin are text already, and must not go through base64 a second time.
         encode = node["serialization"]["function"]
         as_text = core_schema.plain_serializer_function_ser_schema(lambda data: encode(data).decode())
         return {
             **node,
-            "schema": wrapped("function-before", _as_bytes, node["schema"]),
+            "schema": wrapped("function-before", _as_bytes, {**node["schema"]}),
             "serialization": as_text,
         }
-    node = map_children(node, normalised)
+    node = map_children(node, lambda child: normalised(child, is_validator))
+    if node["type"] in VALIDATORS and is_validator(function):
+        return with_metadata(node, CHECK, True)
     if node["type"] == "generator":  # a record is read many times
         node["type"] = "list"
     elif node["type"] == "bytes":
-        node["metadata"] = {"pydantic_js_updates": {"format": "base64url"}, **node.get("metadata", {})}
+        node["metadata"] = {
+            internals.JSON_SCHEMA_UPDATES: {"format": "base64url"},
+            **node.get("metadata", {}),
+        }
+    elif node["type"] == "enum" and issubclass(node["cls"], Flag):
+        return with_metadata(node, internals.JSON_SCHEMA_FUNCTIONS, [_describe_flag])
     return node
 
 
-def _encodes_bytes(node: Node) -> bool:
-    return isinstance(getattr(node["function"]["function"], "__self__", None), EncodedBytes)
+def _describe_flag(flag: Node, _: Any) -> dict[str, Any]:
+    """Any combination is a value too."""
+    every = reduce(or_, (member.value for member in flag["members"]))
+    return {"type": "integer", "title": flag["cls"].__name__, "minimum": 0, "maximum": every}
 
 
 def _as_bytes(value: Any) -> Any:
@@ -51,58 +70,41 @@ def for_results(node: Node) -> Node:
     return node
 
 
-def for_model_text(node: Node, *, closed: bool) -> Node:
-    """Validates what a model wrote. `closed` refuses unknown keys unless the type sets `extra` itself."""
-    node = map_children(node, lambda child: for_model_text(child, closed=closed))
-    if node["type"] == "float":
-        node["allow_inf_nan"] = False
-    elif node["type"] in CLASSES:
-        node["config"] = config = {**node.get("config", {}), **BASE64}
-        if closed and "extra_fields_behavior" not in config:
-            config["extra_fields_behavior"] = "forbid"
-            if node.get("extra_behavior") == "ignore":
-                node["extra_behavior"] = "forbid"
-            if node.get("custom_init"):
-                return _checked_before_init(node)
+def validator_of(schema: Node) -> SchemaValidator:
+    return internals.build_validator(_readable(schema), BASE64)
+
+
+def _readable(node: Node) -> Node:
+    """Adds what pydantic needs to read a table's row, and any member of an enum."""
+    node = map_children(node, _readable)
+    if node["type"] == "model" and libraries.has_sqlmodel_init(node["cls"]):
+        node["custom_init"] = False
+        if libraries.is_table(node["cls"]):
+            return wrapped("function-after", _as_row, node)
+    elif members := _unreadable_members(node):
+        by_json = {to_json(member, bytes_mode="base64"): member for member in members}
+
+        def find(value: Any) -> Any:
+            is_data = not isinstance(value, Enum)
+            return (
+                by_json.get(to_json(value, bytes_mode="base64", fallback=repr), value) if is_data else value
+            )
+
+        return wrapped("function-before", find, node)
     return node
 
 
-def _checked_before_init(model: Node) -> Node:
-    """A model's own `__init__` validates by the class's rules, which ignore unknown keys."""
-    fields = next(node for node in nodes(model) if node["type"] == "model-fields")["fields"]
-    known = {
-        *fields,
-        *(field.get("validation_alias") for field in fields.values() if _has_plain_alias(field)),
-    }
-
-    def refuse_unknown(data: Any) -> Any:
-        if isinstance(data, dict) and (unknown := [key for key in data if key not in known]):
-            errors: Any = [{"type": "extra_forbidden", "loc": (key,), "input": None} for key in unknown]
-            raise ValidationError.from_exception_data(model["cls"].__name__, errors)
-        return data
-
-    return wrapped("function-before", refuse_unknown, model)
+def _as_row(model: Any) -> Any:
+    columns = {name: value for name, value in vars(model).items() if name in type(model).model_fields}
+    return libraries.new_row(type(model), columns, model.model_fields_set)
 
 
-def _has_plain_alias(field: Node) -> bool:
-    return isinstance(field.get("validation_alias"), str)
+def _unreadable_members(node: Node) -> list[Enum]:
+    """The members that pydantic does not find by their JSON."""
+    if node["type"] == "literal":
+        return [each for each in node["expected"] if isinstance(each, Enum) and each != each.value]
+    return [each for each in node.get("members", ()) if not isinstance(each.value, str | int | float | None)]
 
 
-def for_finding_nulls(node: Node) -> Node:
-    """Reports `NEEDLESS_NULL` for each null that an optional field refuses. A mapping has no such fields."""
-    node = map_children(node, for_finding_nulls)
-    if node["type"] in FIELDS:
-        if node["schema"]["type"] == "default":
-            node["schema"]["schema"] = wrapped("function-wrap", _report_null, node["schema"]["schema"])
-        elif node.get("required") is False:
-            node["schema"] = wrapped("function-wrap", _report_null, node["schema"])
-    return node
-
-
-def _report_null(value: Any, validate: Callable[[Any], Any]) -> Any:
-    try:
-        return validate(value)
-    except ValidationError:
-        if value is None:
-            raise PydanticCustomError(NEEDLESS_NULL, "Leave it out") from None
-        raise
+def reads_as_declared(node: Node) -> bool:
+    return not _unreadable_members(node) and not libraries.is_table(node.get("cls", object))

@@ -10,7 +10,14 @@ from pydantic_core import from_json, to_json
 MAX_NESTING = 100
 JSON_OPENERS = ("{", "[", '"')
 
-_FENCED = re.compile(r"```(?:[a-zA-Z]++(?!\s*+```))?(.*)```", re.DOTALL)
+# Other words around a fence may say that it is an example, or what the model will not answer.
+_LEAD_IN = (
+    r"(?:sure[,.!] )?here(?: is|'s)?(?: (?:the|my) (?:final )?(?:answer|json|output|response|result))?:"
+)
+_FENCED = re.compile(
+    rf"(?:{_LEAD_IN}\s*+)?(`{{3,}}+|~{{3,}}+)(?:[ \t]*+[a-z]++(?!\s*+\1))?((?:(?!\n\1).)*?)\n?\1",
+    re.DOTALL | re.I,
+)
 _MAYBE_NAN = re.compile(r"NaN|Infinity|[eE]\+?[0-9]{3}|\.(?<=[0-9]{300}\.)")
 _MANY_DIGITS = re.compile(r"[0-9.]{17}")
 _MANY_DIGIT_BYTES = re.compile(_MANY_DIGITS.pattern.encode())
@@ -43,10 +50,10 @@ def holds_nan(text: str) -> bool:
 
 
 def unfenced(text: str) -> str:
-    """What a model put in a code fence, or else all that it wrote."""
+    """What a model put in a code fence, if that is its whole reply, or else all that it wrote."""
     text = text.strip()
-    fenced = None if text.startswith(JSON_OPENERS) else _FENCED.search(text)
-    return fenced[1].strip() if fenced else text
+    fenced = None if text.startswith(JSON_OPENERS) else _FENCED.fullmatch(text)
+    return fenced[2].strip() if fenced else text
 
 
 def with_digits_kept(text: str) -> str:

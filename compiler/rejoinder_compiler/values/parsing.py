@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic_core import ErrorDetails, SchemaValidator, ValidationError, from_json, to_json
 
-from . import core_schemas
+from . import model_schemas
+from .core_schemas import validator_of
 from .model_text import JSON_OPENERS, MAX_NESTING, holds_nan, nests_too_deep, unfenced, with_digits_kept
 from .schema_nodes import Node, keeps_extras, nodes
-from .value_type import validator_of
 
 _MOST_PROBLEMS = 10
 # These messages are built from the rule alone. Others may quote the value, or the text of an exception.
@@ -19,6 +19,7 @@ _QUOTES_NOTHING = (
     *("literal_error", "enum", "pattern_mismatch", "int_parsing", "float_parsing", "bool_parsing"),
     *("decimal_parsing", "int_from_float", "extra_forbidden", "json_invalid", "union_tag_not_found"),
     *("_max_digits", "_max_places", "_whole_digits", "_past", "_future", "_aware", "_naive"),
+    model_schemas.MISREAD,
 )
 _UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 
@@ -48,6 +49,7 @@ def describe(error: ValidationError, *, quoting: bool = False) -> str:
 
 
 def _path(steps: Iterable[int | str]) -> str:
+    steps = (step for step in steps if step != model_schemas.ALLOWED)
     return "$" + "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in steps)
 
 
@@ -62,10 +64,19 @@ def rule_of(problem: ErrorDetails, *, quoting: bool) -> str:
 
 class Parser:
     def __init__(self, schema: Node, *, closed: bool) -> None:
-        self._schema = core_schemas.for_model_text(schema, closed=closed)
-        self._validate = validator_of(self._schema).validate_json
+        self._schema = model_schemas.for_json(schema, closed=closed)
+        self._validator = validator_of(model_schemas.guarded(self._schema, numbers=False))
         self._has_untyped_values = any(node["type"] == "any" or keeps_extras(node) for node in nodes(schema))
         self._has_decimals = any(node["type"] == "decimal" for node in nodes(schema))
+
+    def _validate(self, text: str) -> Any:
+        has_truth_value = "true" in text or "false" in text
+        return (self._number_guard if has_truth_value else self._validator).validate_json(text)
+
+    @cached_property
+    def _number_guard(self) -> SchemaValidator:
+        """Slower, since it looks at each number."""
+        return validator_of(model_schemas.guarded(self._schema, numbers=True))
 
     def parse(self, text: str) -> tuple[Any, str]:
         """The value, and the text that gave it. Only text that fails as it stands is repaired."""
@@ -91,11 +102,11 @@ class Parser:
     def parse_answer(self, text: str) -> tuple[Any, str]:
         """As `parse`, for a final answer. Models fence those, and leave a lone string unquoted."""
         text = text.strip()
+        inner = unfenced(text)
         try:
-            return self.parse(unfenced(text))
+            return self.parse(inner)
         except Invalid:
-            is_json = unfenced(text).startswith(JSON_OPENERS) and text.startswith(("```", *JSON_OPENERS))
-            for bare in () if is_json else (text, unfenced(text) if text.startswith("```") else ""):
+            for bare in () if inner.startswith(JSON_OPENERS) else (text, inner):
                 with contextlib.suppress(ValueError):
                     if bare:
                         return self._validate(quoted := to_json(bare).decode()), quoted
@@ -111,7 +122,7 @@ class Parser:
 
     @cached_property
     def _null_finder(self) -> SchemaValidator:
-        return validator_of(core_schemas.for_finding_nulls(self._schema))
+        return validator_of(model_schemas.for_finding_nulls(self._schema))
 
 
 def _with_containers_decoded(text: str, error: ValidationError) -> str | None:
@@ -119,7 +130,7 @@ def _with_containers_decoded(text: str, error: ValidationError) -> str | None:
 
 
 def _drop_null(kind: str, parent: Any, key: int | str) -> bool:
-    if kind != core_schemas.NEEDLESS_NULL:
+    if kind != model_schemas.NEEDLESS_NULL:
         return False
     del parent[key]
     return True

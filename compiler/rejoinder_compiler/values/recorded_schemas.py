@@ -1,11 +1,10 @@
 """Variants of a type's pydantic-core schema for values that are already recorded.
 
-A user's type is written to validate fresh input. A record needs a dump that is always JSON, a load that
-inverts it without running validators again, and a checkpoint that hides nothing.
+A user's type is written to validate fresh input. A record needs a dump that is always JSON, and a load
+that inverts it without running validators again.
 """
 
 import contextlib
-import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -13,23 +12,24 @@ from pydantic import BaseModel, SecretStr
 from pydantic_core import core_schema, from_json
 
 from .core_schemas import BASE64
+from .internals import JSON_SCHEMA_FUNCTIONS, from_pydantic, type_behind
 from .schema_nodes import (
     CLASSES,
     FIELD_LISTS,
     FIELDS,
     VALIDATORS,
     Node,
-    from_pydantic,
     has_own_serializer,
     is_check,
     is_masked,
     is_secret,
     map_children,
-    nodes,
     unwrapped,
     validated_class,
+    with_metadata,
     wrapped,
 )
+from .snapshots import snapshot
 
 MASK = "**********"
 # NaN is spelled out, not turned into null, so that it can be noticed.
@@ -56,6 +56,7 @@ _CONVERTERS = (
     "chain",
     "any",
 )
+SETS = ("set", "frozenset")
 _ANY: Node = {"type": "any"}
 
 
@@ -72,17 +73,28 @@ def for_record(node: Node) -> Node:
     elif kind == "bytes" or (kind == "str" and (node.get("to_upper") or node.get("to_lower"))):
         return _unbounded(node)  # they do not hold of the text that is dumped
     elif _has_coded_keys(node):
-        node["metadata"] = {"pydantic_js_functions": [_with_text_keys]}
+        node["metadata"] = {JSON_SCHEMA_FUNCTIONS: [_with_text_keys]}
     elif (
         kind == "default"
         and node.get("default", ...) is None
         and node["schema"]["type"] not in ("nullable", "any")
     ):
         node["schema"] = {"type": "nullable", "schema": node["schema"]}  # `size: int = None`
+    elif kind in ("datetime", "time") and node.get("tz_constraint") in (None, "naive"):
+        return with_metadata(node, JSON_SCHEMA_FUNCTIONS, [_with_optional_offset])
     elif is_secret(node):
         node["serialization"] = {**node["serialization"], "return_schema": _ANY}
-        node["metadata"] = {"pydantic_js_functions": [lambda *_: {"type": "string", "format": "password"}]}
+        node["metadata"] = {JSON_SCHEMA_FUNCTIONS: [lambda *_: {"type": "string", "format": "password"}]}
     return node
+
+
+def _with_optional_offset(node: Node, describe: Callable[[Node], Node]) -> Node:
+    """The formats `date-time` and `time` promise an offset, which a naive value does not have."""
+    described = describe(node)
+    if described.get("format") not in ("date-time", "time"):
+        return described
+    local = {"type": "string", "format": f"{described['format']}-local"}
+    return described | local if node.get("tz_constraint") else {"anyOf": [described, local]}
 
 
 def _has_coded_keys(node: Node) -> bool:
@@ -113,7 +125,19 @@ def for_dump(node: Node) -> Node:
     node = map_children(node, for_dump)
     if node["type"] in CLASSES:
         node["config"] = {**node.get("config", {}), **DUMP_CONFIG}
+    elif node["type"] in SETS and "serialization" not in node:
+        node["serialization"] = core_schema.wrap_serializer_function_ser_schema(
+            lambda items, dump: in_order(dump(items)), when_used="json"
+        )
     return node
+
+
+def in_order(items: list[Any], data_of: Callable[[Any], Any] = lambda item: item) -> list[Any]:
+    """A set's own order changes from one process to the next."""
+    try:
+        return sorted(items, key=data_of)
+    except TypeError:
+        return sorted(items, key=lambda item: repr(data_of(item)))
 
 
 def for_load(node: Node) -> Node:
@@ -122,7 +146,7 @@ def for_load(node: Node) -> Node:
         return _without_after_checks(node)  # the others may be what reads the serializer's format
     if is_secret(node):
         return wrapped("function-wrap", _unless_masked, map_children(node, for_load))
-    if node["type"] == "function-plain" and (declared := _type_behind(node)):
+    if node["type"] == "function-plain" and (declared := type_behind(node)):
         return unwrapped(node, for_load(declared))
     if node["type"] in FIELDS:
         node = {key: value for key, value in node.items() if key != "validation_alias"}
@@ -131,6 +155,13 @@ def for_load(node: Node) -> Node:
         if node.get("serialization_exclude") and node["schema"]["type"] != "default":
             node["schema"] = {"type": "default", "schema": node["schema"], "default": None}
             node.pop("required", None)
+    if node["type"] == "function-after" and not (
+        is_check(node) or from_pydantic(node["function"]["function"])
+    ):
+        node = {
+            **node,
+            "function": {**node["function"], "function": _only_converting(node["function"]["function"])},
+        }
     if _has_coded_keys(node):
         node = _passive(node, for_load)
         return {**node, "keys_schema": wrapped("function-wrap", _read_key, node["keys_schema"])}
@@ -145,9 +176,17 @@ def for_recheck(node: Node) -> Node:
     if (
         is_function
         and not is_check(node)
-        and ("serialization" in node or not from_pydantic(node["function"]["function"]))
+        and (
+            "serialization" in node
+            or not from_pydantic(node["function"]["function"])
+            or node.get("schema", _ANY)["type"] == "enum"  # `use_enum_values`
+        )
     ):
         return unwrapped(node, _ANY)
+    if node.get("serialization_exclude"):  # it is in no dump, and may not have been saved
+        return {**node, "schema": {"type": "default", "schema": _ANY, "default": None}} | (
+            {"required": False} if "required" in node else {}
+        )
     if node["type"] in ("model", "dataclass"):
         node = {**node, "revalidate_instances": "always"}
     return _passive(node, for_recheck)
@@ -159,7 +198,7 @@ def _passive(node: Node, rule: Callable[[Node], Node]) -> Node:
         if node["type"] == "function-after" and getattr(
             validated_class(node), "__private_attributes__", None
         ):
-            hook = {**node["function"], "function": _keeping_fields(node["function"]["function"])}
+            hook = {**node["function"], "function": keeping_fields(node["function"]["function"])}
             return {**node, "function": hook, "schema": rule(node["schema"])}
         return unwrapped(node, rule(node["schema"]))
     if node["type"] == "json":
@@ -174,10 +213,10 @@ def _passive(node: Node, rule: Callable[[Node], Node]) -> Node:
         node["config"] = {**config, "strict": False, "validate_by_alias": True}
     if node["type"] == "dataclass" and node.get("post_init"):
         return wrapped(
-            "function-after", _keeping_fields(node["cls"].__post_init__), {**node, "post_init": False}
+            "function-after", keeping_fields(node["cls"].__post_init__), {**node, "post_init": False}
         )
     if node["type"] == "model" and node.pop("post_init", None):
-        return wrapped("function-after", _keeping_fields(lambda model: model.model_post_init(None)), node)
+        return wrapped("function-after", keeping_fields(lambda model: model.model_post_init(None)), node)
     return node
 
 
@@ -189,22 +228,26 @@ def _without_after_checks(node: Node) -> Node:
     return node
 
 
-def _type_behind(plain_validator: Node) -> Node | None:
-    """`PlainValidator` keeps the declared type's schema, to dump by."""
-    serializer = plain_validator.get("serialization", {})
-    return serializer.get("schema") if from_pydantic(serializer.get("function")) else None
+def _only_converting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function in a type's own schema may give a value its class. Any other change, it has made before."""
+
+    def convert(value: Any, *info: Any) -> Any:
+        converted = function(snapshot(value), *info)
+        return value if type(converted) is type(value) else converted
+
+    return convert
 
 
 def _unless_masked(value: Any, validate: Callable[[Any], Any]) -> Any:
     return SecretStr(MASK) if isinstance(value, str) and value == MASK else validate(value)
 
 
-def _keeping_fields(hook: Callable[..., Any]) -> Callable[..., Any]:
+def keeping_fields(hook: Callable[..., Any]) -> Callable[..., Any]:
     """Runs a hook for the private state that it sets up. It had its say on the fields when they were made."""
 
     def run(instance: Any, *info: Any) -> Any:
         names = instance.__dict__ if isinstance(instance, BaseModel) else instance.__dataclass_fields__
-        fields = copy.deepcopy({name: getattr(instance, name) for name in names if hasattr(instance, name)})
+        fields = snapshot({name: getattr(instance, name) for name in names if hasattr(instance, name)})
         with contextlib.suppress(Exception):
             hook(instance, *info)
         for name, value in fields.items():
@@ -224,15 +267,7 @@ def _without_computed_keys(fields: Node) -> Node:
 
 
 def for_checkpoint(node: Node) -> Node:
-    """The type with nothing masked, excluded or reformatted. Dump it and load it as any other."""
-    if is_secret(node):
-        held = next(inner for inner in nodes(node) if inner["type"] == "json-or-python")["json_schema"][
-            "schema"
-        ]
-        reveal = core_schema.wrap_serializer_function_ser_schema(
-            lambda secret, dump: dump(secret.get_secret_value()), schema=for_dump(for_checkpoint(held))
-        )
-        return {**node, "serialization": reveal}
+    """The type with nothing excluded or reformatted. `for_load` of it reads the JSON of a whole value."""
     node = map_children(node, for_checkpoint)
     for key in ("serialization_exclude", "serialization_exclude_if"):
         node.pop(key, None)

@@ -1,10 +1,10 @@
 """Walks pydantic-core schemas, and tells what their nodes are."""
 
-import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-from pydantic import BaseModel
+from .annotations import SECRETS
+from .internals import CHILD_KEYS, decorated, from_pydantic, secret_serializers
 
 Node: TypeAlias = dict[str, Any]
 
@@ -12,13 +12,7 @@ CLASSES = ("model", "dataclass", "typed-dict")
 FIELD_LISTS = ("model-fields", "dataclass-args", "typed-dict")
 FIELDS = ("model-field", "dataclass-field", "typed-dict-field")
 VALIDATORS = ("function-before", "function-after", "function-wrap")
-
-_CHILD_KEYS = frozenset(
-    """
-    schema items_schema keys_schema values_schema choices steps lax_schema strict_schema json_schema
-    python_schema fields definitions extras_schema arguments_schema computed_fields return_schema
-    """.split()  # noqa: SIM905
-)
+CHECK = "rejoinder_check"
 
 
 def map_children(node: Node, rule: Callable[[Node], Node]) -> Node:
@@ -33,7 +27,7 @@ def map_children(node: Node, rule: Callable[[Node], Node]) -> Node:
             return rule(value)
         return {key: visit(item) for key, item in value.items()}
 
-    return {key: visit(value) if key in _CHILD_KEYS else value for key, value in node.items()}
+    return {key: visit(value) if key in CHILD_KEYS else value for key, value in node.items()}
 
 
 def nodes(schema: Node) -> Iterator[Node]:
@@ -60,14 +54,17 @@ def unwrapped(node: Node, inner: Node) -> Node:
     return inner | {key: node[key] for key in ("ref", "serialization") if key in node}
 
 
-def from_pydantic(function: Any) -> bool:
-    function = getattr(function, "func", function)
-    return str(getattr(function, "__module__", "")).startswith("pydantic")
+def with_metadata(node: Node, key: str, value: Any) -> Node:
+    return {**node, "metadata": {**node.get("metadata", {}), key: value}}
 
 
 def is_secret(node: Node) -> bool:
-    function = node.get("serialization", {}).get("function")
-    return from_pydantic(function) and "secret" in function.__name__
+    """Whether pydantic masks it, or it makes an instance of a secret's class."""
+    if "serialization" in node and node["serialization"].get("function") in secret_serializers():
+        return True
+    maker = node.get("function", {}).get("function")
+    made = getattr(maker, "__self__", maker)
+    return isinstance(made, type) and issubclass(made, SECRETS) and "serialization" in node
 
 
 def is_masked(node: Node) -> bool:
@@ -92,17 +89,8 @@ def has_own_serializer(node: Node) -> bool:
 
 
 def is_check(node: Node) -> bool:
-    """Whether it is a user's validator of a value that has its type already, and not what makes that type."""
-    if node["type"] not in VALIDATORS:
-        return False
-    function = node["function"]["function"]
-    if isinstance(function, type) or from_pydantic(function):
-        return False
-    if "__get_pydantic_core_schema__" in getattr(function, "__qualname__", ""):
-        return False
-    if owner := getattr(function, "__func__", None) and function.__self__:
-        return isinstance(owner, type) and (issubclass(owner, BaseModel) or dataclasses.is_dataclass(owner))
-    return True
+    """Whether it is a user's validator of a value that has its type already. `normalised` marks those."""
+    return CHECK in node.get("metadata", ())
 
 
 def validated_class(node: Node) -> type | None:
@@ -112,6 +100,5 @@ def validated_class(node: Node) -> type | None:
         inner = inner["schema"]
     if inner is node or inner["type"] not in ("model", "dataclass"):
         return None
-    decorators = getattr(inner["cls"], "__pydantic_decorators__", None)
-    own = [each.func for each in decorators.model_validators.values()] if decorators else []
+    own = decorated(inner["cls"], "model_validators")
     return inner["cls"] if node["function"]["function"] in own else None

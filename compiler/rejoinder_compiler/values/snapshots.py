@@ -3,12 +3,21 @@
 import copy
 import dataclasses
 import datetime
+import math
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from decimal import Decimal
 from enum import Enum
+from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
 from pydantic import BaseModel
+
+from . import libraries
+from .internals import from_pydantic
+
+MAX_LAZY_ITEMS = 1_000_000
 
 _IMMUTABLE = frozenset(
     {str, int, float, bool, bytes, type(None), Decimal, UUID}
@@ -16,23 +25,175 @@ _IMMUTABLE = frozenset(
 )
 
 
-def snapshot(value: Any) -> Any:
+class Unrecordable(ValueError):
+    """A value that has no JSON form. The message says why, and never quotes the value."""
+
+
+class _Copier:
     """A deep copy, several times faster than `deepcopy` on what tools mostly pass."""
-    kind = type(value)
-    if kind in _IMMUTABLE:
-        return value
-    if kind is dict:
-        return {key: item if type(item) in _IMMUTABLE else snapshot(item) for key, item in value.items()}
-    if kind is list:
-        return [item if type(item) in _IMMUTABLE else snapshot(item) for item in value]
-    if isinstance(value, BaseModel):
+
+    unchanged = _IMMUTABLE
+
+    def copy(self, value: Any) -> Any:
+        kind, same = type(value), self.unchanged
+        if kind in same:
+            return value
+        if kind is dict:
+            return {key: item if type(item) in same else self.copy(item) for key, item in value.items()}
+        if kind is list:
+            return [item if type(item) in same else self.copy(item) for item in value]
+        return self.model(value) if isinstance(value, BaseModel) else self.other(value)
+
+    def model(self, value: BaseModel) -> BaseModel:
+        cls = type(value)
+        if hasattr(cls, "__table__") and libraries.is_table(cls):
+            columns = self.fields(cls, libraries.columns_of(value))
+            return libraries.new_row(cls, columns, value.model_fields_set)
         # Private attributes are shared: they are never dumped, and may be locks or connections.
         model = value.__copy__()
-        model.__dict__.update(snapshot(value.__dict__))
+        model.__dict__.update(self.fields(cls, value.__dict__))
         if model.__pydantic_extra__:
-            model.__pydantic_extra__.update(snapshot(model.__pydantic_extra__))
+            model.__pydantic_extra__.update(self.copy(model.__pydantic_extra__))
         return model
-    return value if isinstance(value, Enum) else copy.deepcopy(value)
+
+    def fields(self, cls: type, values: dict[str, Any]) -> Any:
+        return self.copy(values)
+
+    def other(self, value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(self.copy, value))
+        if dataclasses.is_dataclass(value) and not isinstance(value, type | Enum):
+            names = [each.name for each in dataclasses.fields(value) if hasattr(value, each.name)]
+            copied = copy.copy(value)
+            for name, item in self.fields(
+                type(value), {name: getattr(value, name) for name in names}
+            ).items():
+                object.__setattr__(copied, name, item)
+            return copied
+        return self.unknown(value)
+
+    def unknown(self, value: Any) -> Any:
+        try:
+            return value if isinstance(value, Enum) else copy.deepcopy(value)
+        except TypeError:  # a lock or a connection, which has no JSON form, so only a hidden field holds one
+            return value
+
+
+snapshot = _Copier().copy
+
+
+class _WithoutNan(_Copier):
+    unchanged = _IMMUTABLE - {float}
+
+    def other(self, value: Any) -> Any:
+        if isinstance(value, float):
+            return value if math.isfinite(value) else None
+        if isinstance(value, tuple) and hasattr(value, "_make"):
+            return value._make(map(self.copy, value))
+        if type(value) in (set, frozenset, deque):
+            return type(value)(map(self.copy, value))
+        if isinstance(value, dict):
+            copied = copy.copy(value)
+            for key, item in value.items():
+                copied[key] = self.copy(item)
+            return copied
+        return super().other(value)
+
+    def unknown(self, value: Any) -> Any:
+        return value
+
+
+without_nan = _WithoutNan().copy
+"""The value with `None` for each NaN and infinity."""
+
+
+class ResultReader(_Copier):
+    """Copies what Python code made into plain values, and reads what is lazy to its end."""
+
+    unchanged = _IMMUTABLE - {str}
+
+    def __init__(self, declared: Collection[type], reads_objects: bool) -> None:
+        """`reads_objects` tells that the type's validators may want an object as it is."""
+        self._declared = declared
+        self._reads_objects = reads_objects
+        self._room = MAX_LAZY_ITEMS
+        self.shares_objects = False
+        """Whether the copy holds objects that were not copied."""
+
+    def copy(self, value: Any) -> Any:
+        kind, same = type(value), self.unchanged
+        if kind is str:
+            return value if value.isascii() else _escaped(value)
+        if kind is dict:
+            return {
+                key if type(key) is str and key.isascii() else self.copy(key): (
+                    item if type(item) in same else self.copy(item)
+                )
+                for key, item in value.items()
+            }
+        return super().copy(value)
+
+    def fields(self, cls: type, values: dict[str, Any]) -> Any:
+        declared = getattr(cls, "__pydantic_fields__", {})
+        return {
+            name: item
+            if type(item) in self.unchanged
+            else (snapshot(item) if name in declared and declared[name].exclude else self.copy(item))
+            for name, item in values.items()
+        }
+
+    def unknown(self, value: Any) -> Any:
+        kind = type(value)
+        if isinstance(value, Enum):
+            return value
+        if isinstance(value, PurePath):
+            return kind(_escaped(str(value)))
+        if kind in (set, frozenset):
+            return kind(map(self.copy, value))
+        if isinstance(value, tuple) and hasattr(value, "_make"):
+            return value._make(map(self.copy, value))
+        if kind not in self._declared:
+            if (plain := libraries.as_builtin(value)) is not value:
+                return self.copy(plain)
+            if isinstance(value, Iterator | range) or self._is_lazy(value):
+                return self._read(value)
+        self.shares_objects = True
+        if isinstance(value, dict):
+            value = copy.copy(value)
+            for key, item in value.items():
+                value[key] = self.copy(item)
+        return value
+
+    def _is_lazy(self, value: Any) -> bool:
+        """A query set is. A data frame, text or a network can be iterated too, but is more than its items."""
+        is_whole = (
+            isinstance(value, str | bytes | bytearray | Mapping | deque)
+            or hasattr(value, "keys")
+            or type(value).__module__ == "ipaddress"
+            or from_pydantic(type(value))
+        )
+        return isinstance(value, Iterable) and not (is_whole or self._reads_objects)
+
+    def _read(self, lazy: Iterable[Any]) -> list[Any]:
+        items = []
+        for item in lazy:
+            # Larger items count for more, so that an endless source is refused before memory runs out.
+            if isinstance(item, str | bytes):
+                self._room -= 1 + len(item) // 100
+            else:
+                self._room -= 1 if type(item) in _IMMUTABLE else 10
+            if self._room < 0:
+                raise Unrecordable("it yields more than can be recorded, and may never end")
+            items.append(self.copy(item))
+        return items
+
+
+def _escaped(text: str) -> str:
+    """A file name that is not UTF-8 holds its bad bytes as surrogates, which JSON cannot hold."""
+    try:
+        return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    except UnicodeEncodeError:
+        return text
 
 
 def pin_generated(fresh: Any, shown: Any) -> None:

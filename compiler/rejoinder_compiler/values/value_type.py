@@ -1,21 +1,40 @@
 """A user's type, with every way that a value of it is checked, dumped and loaded."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from enum import Enum, Flag
 from functools import cached_property, lru_cache
-from typing import Annotated, Any
+from operator import is_
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, GetCoreSchemaHandler, GetJsonSchemaHandler, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
-from pydantic_core import CoreSchema, SchemaSerializer, SchemaValidator, core_schema, from_json, to_json
+from pydantic_core import (
+    CoreSchema,
+    PydanticCustomError,
+    SchemaSerializer,
+    SchemaValidator,
+    ValidationError,
+    core_schema,
+    from_json,
+    to_json,
+)
+from typing_inspection.introspection import is_union_origin
 
-from . import core_schemas
+from . import core_schemas, internals, saving
 from . import recorded_schemas as recorded
-from .core_schemas import BASE64
+from .annotations import Parts
+from .core_schemas import validator_of
 from .model_text import MAX_NESTING, holds_nan, nests_too_deep
 from .omittable import is_omittable
-from .schema_nodes import Node, is_hidden, keeps_extras, nodes
+from .schema_nodes import Node, has_own_serializer, is_hidden, keeps_extras, nodes
+from .snapshots import ResultReader, Unrecordable, snapshot, without_nan
 
 _SCALARS = (str, int, bool, float, type(None))
+_DUMP_OPTIONS = """
+    include exclude context exclude_unset exclude_defaults exclude_none exclude_computed_fields round_trip
+    serialize_as_any polymorphic_serialization
+    """.split()  # noqa: SIM905
 
 
 class _MethodsOnDemand:
@@ -48,22 +67,40 @@ class CompactSchema(GenerateJsonSchema):
         return super().default_schema(schema)
 
 
+class _SchemaForModel(CompactSchema):
+    def generate_inner(self, schema: Any) -> dict[str, Any]:
+        described = super().generate_inner(schema)
+        members = schema.get("members") or schema.get("expected") or ()
+        coded = [each for each in members if isinstance(each, Enum) and not isinstance(each.value, str)]
+        if coded and self.mode == "validation":
+            # Numbers alone leave a model to guess.
+            names = ", ".join(
+                f"{to_json(each, bytes_mode='base64').decode()} is {each.name}" for each in coded
+            )
+            names += ". Add them up to combine them." if isinstance(coded[0], Flag) else "."
+            target = self.resolve_ref_schema(described)
+            if names not in (before := target.get("description", "")):
+                target["description"] = f"{before}\n{names}".strip()
+        return described
+
+
 def json_schema_of(schema: Any, mode: JsonSchemaMode = "validation") -> dict[str, Any]:
-    return CompactSchema().generate(schema, mode)
-
-
-def validator_of(schema: Any) -> SchemaValidator:
-    # A model's prebuilt validator or serializer would take the place of our variant of it.
-    return SchemaValidator(schema, BASE64, _use_prebuilt=False)
-
-
-def _serializer_of(schema: Node) -> SchemaSerializer:
-    dumped: Any = recorded.for_dump(schema)
-    return SchemaSerializer(dumped, recorded.DUMP_CONFIG, _use_prebuilt=False)
+    return _SchemaForModel().generate(schema, mode)
 
 
 def _loader_of(schema: Node) -> SchemaValidator:
     return validator_of(recorded.for_dump(recorded.for_load(schema)))
+
+
+def _with_iterators_listed(hint: Any) -> Any:
+    """pydantic has no schema for `Iterator`. It means here what `Iterable` does."""
+    origin, given = get_origin(hint), get_args(hint)
+    if Iterator in (hint, origin):
+        return Iterable[_with_iterators_listed(given[0]) if given else Any]  # type: ignore[misc]
+    changed = tuple(map(_with_iterators_listed, given))
+    if all(map(is_, changed, given)):
+        return hint
+    return (Union if is_union_origin(origin) else origin)[changed]  # type: ignore[index]
 
 
 def _obstacle(node: Node) -> str | None:
@@ -80,21 +117,47 @@ def _obstacle(node: Node) -> str | None:
 class ValueType:
     def __init__(self, annotation: Any, local_names: Mapping[str, Any] | None = None) -> None:
         """Raises `NameError` while the type refers to one that is not defined yet."""
-        self.annotation = annotation
+        self.annotation = annotation = _with_iterators_listed(annotation)
         adapter = TypeAdapter[Any](annotation, module=__name__)
         self.local_names = {} if adapter.pydantic_complete else dict(local_names or {})
         """Kept only for a type whose own fields name local types."""
         adapter.rebuild(_types_namespace=self.local_names)
         self._declared_schema: Node = dict(adapter.core_schema)
-        self.schema = core_schemas.normalised(self._declared_schema)
+        self.schema = core_schemas.normalised(
+            self._declared_schema, lambda each: self._parts.is_validator(each)
+        )
         self._nodes = list(nodes(self.schema))
         self._kinds = {node["type"] for node in self._nodes}
         self._has_instances = not self._kinds.isdisjoint(("model", "dataclass"))
-        self.is_sensitive = any(map(is_hidden, self._nodes))
         self.obstacle = next(filter(None, map(_obstacle, self._nodes)), None)
 
     def __repr__(self) -> str:
         return f"ValueType({self.annotation!r})"
+
+    @cached_property
+    def _parts(self) -> Parts:
+        known = [node["cls"] for node in nodes(self._declared_schema) if isinstance(node.get("cls"), type)]
+        return Parts(self.annotation, known, self.local_names)
+
+    @cached_property
+    def has_secrets(self) -> bool:
+        """Whether it has secrets or excluded fields."""
+        return self.annotation not in _SCALARS and (
+            self._parts.has_secrets or any(map(is_hidden, self._nodes))
+        )
+
+    @cached_property
+    def is_sensitive(self) -> bool:
+        """Whether a dump may hide something. Nobody can tell what a user's serializer hides."""
+        if self.annotation in _SCALARS:
+            return False
+        parts = self._parts
+        may_have_serializers = parts.has_own_schemas or not parts.is_complete
+        return (
+            self.has_secrets
+            or parts.has_serializers
+            or (may_have_serializers and any(map(has_own_serializer, self._nodes)))
+        )
 
     @cached_property
     def json_schema(self) -> dict[str, Any]:
@@ -110,37 +173,127 @@ class ValueType:
         return any("default_factory" in node for node in self._nodes)
 
     def check(self, value: Any) -> Any:
-        """Validate a value that Python code made."""
+        """A validated copy of a value that Python code made. Raises `ValidationError` or `Unrecordable`."""
+        if type(value) is self.annotation and (
+            type(value) in (int, bool) or (type(value) is str and value.isascii())
+        ):
+            return value
+        reader = ResultReader(self._parts.classes, self._reads_objects)
+        value = reader.copy(value)
+        try:
+            value = self._validated(value)
+        except ValidationError:
+            # pandas marks whatever is missing with NaN, text too.
+            if not _holds_nan(value):
+                raise
+            value = self._validated(without_nan(value))
+        return (
+            snapshot(value)
+            if reader.shares_objects or self._parts.has_validators or self._reads_objects
+            else value
+        )
+
+    def _validated(self, value: Any) -> Any:
         value = self._checker.validate_python(value, by_name=True)
         if self._has_instances:
-            coerced = self._rechecker.validate_python(value, by_name=True, by_alias=False, extra="ignore")
+            coerced = self._recheck(value)
             if "dataclass" in self._kinds and not self._dumps_cleanly(value):
                 return coerced  # nothing has given a plain dataclass's fields their types
         return value
+
+    def _recheck(self, value: Any, *, strict: bool | None = None) -> Any:
+        return self._rechecker.validate_python(
+            value, strict=strict, by_name=True, by_alias=False, extra="ignore"
+        )
+
+    @cached_property
+    def _reads_objects(self) -> bool:
+        return any(map(_takes_any_object, self._nodes))
 
     def check_json(self, data: Any) -> Any:
         return self._checker.validate_json(to_json(data))
 
     def publish(self, value: Any) -> tuple[Any, str]:
-        """The value to record, and its public JSON. Raises `ValueError` if it has none."""
-        text = self._dumper.to_json(value, by_alias=True, warnings="error")
+        """The value to record, and its public JSON. Raises `ValidationError` or `Unrecordable`."""
+        text = self._public_json(value)
         if (b"NaN" in text or b"Infinity" in text) and holds_nan(text.decode()):
-            value = self._restorer.validate_json(_without_nan(to_json(self.save(value))))
-            text = _without_nan(text)
+            value = without_nan(value)
+            self._recheck(value)
+            text = to_json(from_json(text), inf_nan_mode="null")
         published = text.decode()
         if type(value) is not str and nests_too_deep(published):
-            raise ValueError(f"it is nested deeper than the limit of {MAX_NESTING} levels")
+            raise Unrecordable(f"it is nested deeper than the limit of {MAX_NESTING} levels")
         return value, published
+
+    def _public_json(self, value: Any) -> bytes:
+        try:
+            return self._dumper.to_json(value, by_alias=True, warnings="error")
+        except ValueError as error:
+            raise Unrecordable(self._why_not_json(value)) from error
+
+    def _why_not_json(self, value: Any) -> str:
+        """pydantic's own message may quote the value."""
+        unknown: list[Any] = []
+        try:
+            self._dumper.to_json(value, warnings=False, fallback=unknown.append)
+        except ValueError as error:
+            if "Circular reference" in str(error):
+                return f"it holds itself, or is nested deeper than the limit of {MAX_NESTING} levels"
+            if "surrogates" in str(error):
+                return "it holds text that is not valid Unicode"
+        if unknown:
+            return f"it holds a `{type(unknown[0]).__name__}`, which has no JSON form"
+        return "it could not be dumped as its type"
 
     def dump_json(self, value: Any) -> str:
         return self.publish(value)[1]
 
     def save(self, value: Any) -> Any:
-        """JSON data that holds all of it, secrets included."""
-        return from_json(self._saver.to_json(value, by_alias=True, warnings=False))
+        """JSON data that holds all of a published value, secrets included."""
+        if type(value) is self.annotation and type(value) in _SCALARS:
+            return value
+        writer = saving.Writer(self._classes)
+        saved = saving.Saved(writer.write(value), is_whole=writer.is_whole)
+        if not writer.is_whole or writer.may_hide or self.is_sensitive:
+            saved.shown = self._shown(value)
+        return saved.as_data()
 
     def restore(self, data: Any) -> Any:
+        """What `save` was given, as the type is now. Raises `ValidationError` if that cannot hold it."""
+        if not saving.Saved.is_form_of(data):
+            return self.restore_version_1(data)
+        try:
+            saved = saving.Saved.from_data(data)
+            value = self._rebuild(saved)
+            # A change of type must not bring to light what was hidden.
+            if saved.shown is not saving.ABSENT and saved.hide_again(self._shown(value)):
+                value = self._rebuild(saved)
+        except ValidationError:
+            raise
+        except Exception as error:
+            problem: Any = {"type": PydanticCustomError("saved_type", "It cannot be read"), "input": None}
+            raise ValidationError.from_exception_data("saved value", [problem]) from error
+        return value
+
+    def restore_version_1(self, data: Any) -> Any:
+        """From the plain JSON that a checkpoint of version 1 holds."""
         return self._restorer.validate_json(to_json(data))
+
+    def _rebuild(self, saved: saving.Saved) -> Any:
+        """The very value if it still fits. If not, its data goes through the type's own conversions."""
+        with contextlib.suppress(Exception):
+            value = saving.read(saved.tree, self._classes)
+            self._recheck(value, strict=True)
+            if self._dumps_cleanly(value) and (saved.is_whole or self._shown(value) == saved.shown):
+                return value
+        return self._restorer.validate_json(to_json(saved.as_json()), by_name=True, by_alias=False)
+
+    def _shown(self, value: Any) -> Any:
+        return from_json(self._dumper.to_json(value, by_alias=False, warnings=False))
+
+    @cached_property
+    def _classes(self) -> saving.Classes:
+        return saving.Classes(self._parts.classes)
 
     def coerce(self, value: Any) -> Any:
         """Give a default its declared type. As in pydantic, the user's validators do not run on it."""
@@ -153,6 +306,8 @@ class ValueType:
             not self.local_names
             and "any" not in self._kinds
             and not any("serialization_alias" in node or keeps_extras(node) for node in self._nodes)
+            and self._kinds.isdisjoint(recorded.SETS)
+            and all(map(core_schemas.reads_as_declared, self._nodes))
             and recorded.for_load(self._recorded) == self._declared_schema
         )
         return self.annotation if is_plain else Annotated[self.annotation, self]
@@ -171,15 +326,8 @@ class ValueType:
         return self._loader.validate_python(value)
 
     def _dump_field(self, value: Any, info: Any) -> Any:
-        return self._dumper.to_python(
-            value,
-            mode=info.mode,
-            by_alias=True,
-            include=info.include,
-            exclude=info.exclude,
-            exclude_none=info.exclude_none,
-            context=info.context,
-        )
+        options = {name: getattr(info, name) for name in _DUMP_OPTIONS}
+        return self._dumper.to_python(value, mode=info.mode, by_alias=True, **options)
 
     def _dumps_cleanly(self, value: Any) -> bool:
         try:
@@ -202,23 +350,29 @@ class ValueType:
 
     @cached_property
     def _dumper(self) -> SchemaSerializer:
-        return _serializer_of(self._recorded)
+        return internals.build_serializer(recorded.for_dump(self._recorded), recorded.DUMP_CONFIG)
 
     @cached_property
     def _loader(self) -> SchemaValidator:
         return _loader_of(self._recorded)
 
     @cached_property
-    def _saver(self) -> SchemaSerializer:
-        return _serializer_of(recorded.for_checkpoint(self._recorded))
-
-    @cached_property
     def _restorer(self) -> SchemaValidator:
         return _loader_of(recorded.for_checkpoint(self._recorded))
 
 
-def _without_nan(text: bytes) -> bytes:
-    return to_json(from_json(text), inf_nan_mode="null")
+def _takes_any_object(node: Node) -> bool:
+    return node["type"] in (
+        "function-before",
+        "function-wrap",
+        "function-plain",
+    ) and not internals.from_pydantic(node["function"]["function"])
+
+
+def _holds_nan(value: Any) -> bool:
+    with contextlib.suppress(ValueError):
+        return holds_nan(to_json(value, bytes_mode="base64", fallback=id).decode())
+    return False
 
 
 def value_type(annotation: Any, local_names: Mapping[str, Any] | None = None) -> ValueType:

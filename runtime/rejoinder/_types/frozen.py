@@ -4,6 +4,8 @@ from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from rejoinder_compiler.values.api import new_model
+
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -29,21 +31,12 @@ class FrozenModel(BaseModel):
         return keep(super().__deepcopy__(memo), unpublished(self))
 
 
-_slots = vars(BaseModel)
-_set_fields_set = _slots["__pydantic_fields_set__"].__set__
-_set_extra = _slots["__pydantic_extra__"].__set__
-_set_private = _slots["__pydantic_private__"].__set__
-_set_dict = _slots["__dict__"].__set__
 _set_unpublished = vars(FrozenModel)["_unpublished"].__set__
 
 
 def fill(model: type[Model], values: dict[str, Any], hidden: Any = None) -> Model:
-    """`model_construct` for values that are validated, complete and in field order: five times cheaper."""
-    instance = object.__new__(model)
-    _set_dict(instance, values)
-    _set_fields_set(instance, {*values})
-    _set_extra(instance, None)
-    _set_private(instance, None)
+    """An instance of values that are validated, complete and in field order."""
+    instance = new_model(model, values)
     _set_unpublished(instance, hidden)
     return instance
 

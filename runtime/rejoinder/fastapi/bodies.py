@@ -15,7 +15,7 @@ from pydantic import (
 from pydantic_core import CoreSchema, core_schema, to_json
 
 from rejoinder_compiler.api import CompiledAgent, tagged_union
-from rejoinder_compiler.values.api import ValueType, for_model_text, validator_of
+from rejoinder_compiler.values.api import ValueType, for_json, validator_of
 
 from .._engine.inputs import Validated
 
@@ -86,7 +86,7 @@ class _JsonInput:
 
     def __init__(self, declared: ValueType) -> None:
         self.declared = declared
-        self.validator = validator_of(for_model_text(declared.schema, closed=False))
+        self.validator = validator_of(for_json(declared.schema, closed=False))
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.no_info_plain_validator_function(self.validate)

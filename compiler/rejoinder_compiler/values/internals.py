@@ -1,0 +1,86 @@
+"""All that relies on more of pydantic than it documents. `tests/core/test_internals.py` checks each part."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, EncodedBytes, Secret, SecretStr, TypeAdapter
+from pydantic_core import SchemaSerializer, SchemaValidator
+
+Model = TypeVar("Model", bound=BaseModel)
+
+CHILD_KEYS = frozenset(
+    """
+    schema items_schema keys_schema values_schema choices steps lax_schema strict_schema json_schema
+    python_schema fields definitions extras_schema extras_keys_schema arguments_schema computed_fields
+    return_schema var_args_schema var_kwargs_schema
+    """.split()  # noqa: SIM905
+)
+"""The keys of a core schema that hold other schemas."""
+
+JSON_SCHEMA_FUNCTIONS = "pydantic_js_functions"
+JSON_SCHEMA_UPDATES = "pydantic_js_updates"
+
+
+def build_validator(schema: Any, config: Any) -> SchemaValidator:
+    # A model's prebuilt validator or serializer would take the place of our variant of it.
+    return SchemaValidator(schema, config, _use_prebuilt=False)
+
+
+def build_serializer(schema: Any, config: Any) -> SchemaSerializer:
+    return SchemaSerializer(schema, config, _use_prebuilt=False)
+
+
+def from_pydantic(function: Any) -> bool:
+    """Whether pydantic itself defines this function or class."""
+    function = getattr(function, "func", function)
+    return str(getattr(function, "__module__", "")).partition(".")[0] in ("pydantic", "pydantic_core")
+
+
+@cache
+def secret_serializers() -> tuple[Any, Any]:
+    """The functions that mask `SecretStr` and `SecretBytes`, and `Secret`."""
+    text: Any = TypeAdapter(SecretStr).core_schema
+    other: Any = TypeAdapter(Secret[int]).core_schema
+    return text["lax_schema"]["serialization"]["function"], other["serialization"]["function"]
+
+
+def encodes_bytes(function: Any) -> bool:
+    """Whether it is the validator of `Base64Bytes` or one of its kin."""
+    return isinstance(getattr(function, "__self__", None), EncodedBytes)
+
+
+def type_behind(plain_validator: dict[str, Any]) -> Any:
+    """`PlainValidator` keeps the declared type's schema, to dump by."""
+    serializer = plain_validator.get("serialization", {})
+    return serializer.get("schema") if from_pydantic(serializer.get("function")) else None
+
+
+def decorated(cls: type, *kinds: str) -> Iterator[Callable[..., Any]]:
+    """The class's functions of these kinds, such as `field_validators` and `model_serializers`."""
+    if decorators := getattr(cls, "__pydantic_decorators__", None):
+        for kind in kinds:
+            yield from (each.func for each in getattr(decorators, kind).values())
+    else:  # pydantic leaves the decorators of a plain dataclass or a TypedDict where they were written
+        for member in (each for owner in cls.__mro__ for each in vars(owner).values()):
+            if from_pydantic(type(member)) and hasattr(member, "decorator_info"):
+                kind = member.decorator_info.decorator_repr.removeprefix("@")
+                if f"{kind}s" in kinds:
+                    yield member.wrapped
+
+
+_slots = vars(BaseModel)
+_set_dict = _slots["__dict__"].__set__
+_set_fields_set = _slots["__pydantic_fields_set__"].__set__
+_set_extra = _slots["__pydantic_extra__"].__set__
+_set_private = _slots["__pydantic_private__"].__set__
+
+
+def new_model(cls: type[Model], fields: dict[str, Any], extra: Any = None, private: Any = None) -> Model:
+    """`model_construct` for fields that are complete and in order. It runs no hook, and is five times cheaper."""
+    model = object.__new__(cls)
+    _set_dict(model, fields)
+    _set_fields_set(model, {*fields})
+    _set_extra(model, extra)
+    _set_private(model, private)
+    return model

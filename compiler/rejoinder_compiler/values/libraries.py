@@ -1,0 +1,52 @@
+"""Values of SQLModel, numpy and pandas. A library that is not imported has made none, so none is imported."""
+
+import sys
+from typing import Any
+
+
+def is_table(cls: Any) -> bool:
+    return has_sqlmodel_base(cls) and hasattr(cls, "__table__")
+
+
+def has_sqlmodel_base(cls: type) -> bool:
+    return issubclass(cls, getattr(sys.modules.get("sqlmodel"), "SQLModel", ()))
+
+
+def has_sqlmodel_init(cls: Any) -> bool:
+    """That `__init__` adds nothing to validation, and for a table it skips it."""
+    return has_sqlmodel_base(cls) and (
+        is_table(cls) or cls.__init__ is sys.modules["sqlmodel"].SQLModel.__init__
+    )
+
+
+def columns_of(row: Any) -> dict[str, Any]:
+    """Reading them loads those that a commit has expired."""
+    return {name: getattr(row, name) for name in type(row).model_fields}
+
+
+def new_row(cls: Any, columns: dict[str, Any], given: set[str]) -> Any:
+    """A row in no session. Its `__init__` validates nothing, and gives it the state that SQLAlchemy needs."""
+    row = cls(**columns)
+    row.model_fields_set.intersection_update(given)
+    return row
+
+
+def as_builtin(value: Any) -> Any:
+    """The plain Python form of a scalar or an array. Any other value is given back."""
+    if numpy := sys.modules.get("numpy"):
+        if isinstance(value, numpy.ndarray):
+            return [*value] if value.dtype.kind in "mM" and value.ndim else value.tolist()
+        if isinstance(value, numpy.datetime64 | numpy.timedelta64) and type(value.item()) is int:
+            value = value.astype(f"{value.dtype.kind}8[us]")  # or else it is a count of nanoseconds
+        if isinstance(value, numpy.generic):
+            return float(value) if isinstance(value, numpy.floating) else value.item()
+    if pandas := sys.modules.get("pandas"):
+        if value is pandas.NaT or value is pandas.NA:
+            return None
+        if isinstance(value, pandas.Timestamp):
+            return value.to_pydatetime(warn=False)
+        if isinstance(value, pandas.Timedelta):
+            return value.to_pytimedelta()
+        if isinstance(value, pandas.Series | pandas.Index):
+            return value.tolist()
+    return value

@@ -1,0 +1,167 @@
+"""Finds the members of a union that JSON cannot tell apart."""
+
+import itertools
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from pydantic_core import SchemaValidator, to_json
+
+from .core_schemas import validator_of
+from .schema_nodes import CLASSES, FIELD_LISTS, VALIDATORS, Node, nodes
+
+_NO_RULES = ("metadata", "serialization", "ref", "strict")
+
+
+def look_alikes(schema: Node) -> tuple[str, str] | None:
+    """The names of two members of a union, if whatever is written for the first could mean the second."""
+    shapes = Shapes(schema)
+    for union in (node for node in nodes(schema) if node["type"] == "union"):
+        for one, other in itertools.permutations(shapes.members(union), 2):
+            if (names := shapes.names(one, other)) and shapes.is_covered(one, other, set()):
+                return names
+    return None
+
+
+class Shapes:
+    """Compares the parts of one schema."""
+
+    def __init__(self, schema: Node) -> None:
+        self._definitions = {each["ref"]: each for each in schema.get("definitions", ())}
+
+    def members(self, union: Node) -> list[Node]:
+        """None, if the user has said that the first to fit is the one."""
+        choices = () if union.get("mode") == "left_to_right" else union["choices"]
+        return [self._resolved(each[0] if isinstance(each, tuple) else each) for each in choices]
+
+    def _resolved(self, node: Node) -> Node:
+        while node["type"] in ("definition-ref", "default"):
+            node = node["schema"] if node["type"] == "default" else self._definitions[node["schema_ref"]]
+        return node
+
+    def names(self, one: Node, other: Node) -> tuple[str, str] | None:
+        """The two classes that differ, where the members are such classes or lists of them."""
+        while (
+            "items_schema" in one and "items_schema" in other and "tuple" not in (one["type"], other["type"])
+        ):
+            one, other = self._resolved(one["items_schema"]), self._resolved(other["items_schema"])
+        if "cls" in one and "cls" in other and one["cls"] is not other["cls"]:
+            return one["cls"].__name__, other["cls"].__name__
+        return None
+
+    def is_covered(self, one: Node, other: Node, assumed: set[tuple[int, int]]) -> bool:
+        """Whether `other` is sure to take all that `one` takes."""
+        one, other = self._resolved(one), self._resolved(other)
+        if (id(one), id(other)) in assumed:
+            return True
+        assumed = assumed | {(id(one), id(other))}
+        if one["type"] in CLASSES and other["type"] in CLASSES:
+            ours, theirs = self._fields(one), self._fields(other)
+            if ours is None or theirs is None or (_extends(other, one) and len(theirs) > len(ours)):
+                return False
+            return (
+                _required(theirs) <= _required(ours)
+                and all(
+                    key in theirs and self.is_covered(field["schema"], theirs[key]["schema"], assumed)
+                    for key, field in ours.items()
+                )
+                and bool(ours or not theirs)
+            )
+        if other["type"] == "nullable":
+            return self.is_covered(
+                one["schema"] if one["type"] == "nullable" else one, other["schema"], assumed
+            )
+        if (choices := _choices(one)) and (others := _choices(other)):
+            return choices <= others
+        if one["type"] == other["type"] == "list" and _rules(one).keys() == _rules(other).keys() == {
+            "type",
+            "items_schema",
+        }:
+            return self.is_covered(one["items_schema"], other["items_schema"], assumed)
+        return _rules(one) == _rules(other)
+
+    def _fields(self, node: Node) -> dict[str, Node] | None:
+        """By the key that a model writes. `None` if a validator, or an alias with a path, reads the object."""
+        listed = node if node["type"] == "typed-dict" else node.get("schema", {"type": ""})
+        if listed["type"] not in FIELD_LISTS:
+            return None
+        fields = listed["fields"]
+        named = fields.items() if isinstance(fields, dict) else [(each["name"], each) for each in fields]
+        keys = [(field.get("validation_alias", name), field) for name, field in named]
+        return dict(keys) if all(isinstance(key, str) for key, _ in keys) else None
+
+    def keys_if_all_optional(self, node: Node) -> set[str]:
+        """The keys of a class that takes any object at all, and would drop what it does not know."""
+        fields = self._fields(node)
+        if not fields or _required(fields) or "extra_fields_behavior" in node.get("config", {}):
+            return set()
+        listed = node.get("fields") or node["schema"]["fields"]
+        by_name = node["config"].get("validate_by_name") and isinstance(listed, dict)
+        return {*fields, *(listed if by_name else ())}
+
+    def tie_finder(self, union: Node) -> Callable[[Any], bool] | None:
+        """Tells whether one member fits an object best. pydantic would take the first of several."""
+        members = [(each, _class_in(each)) for each in self.members(union)]
+        objects = [(each, inner, fields) for each, inner in members if (fields := self._fields(inner))]
+        if len(objects) < 2:
+            return None
+
+        @cache
+        def validator(index: int) -> SchemaValidator:
+            member = {key: value for key, value in objects[index][0].items() if key != "ref"}
+            return validator_of(
+                {"type": "definitions", "schema": member, "definitions": [*self._definitions.values()]}
+            )
+
+        def fits(index: int, text: bytes) -> bool:
+            try:
+                validator(index).validate_json(text)
+            except ValueError:
+                return False
+            return True
+
+        def is_clear(value: Any) -> bool:
+            if not isinstance(value, dict):
+                return True
+            known = {
+                index: len(fields.keys() & value.keys())
+                for index, (_, _, fields) in enumerate(objects)
+                if _required(fields) <= value.keys()
+            }
+            if len({*known.values()}) == len(known):
+                return True
+            fitting = [index for index in known if fits(index, to_json(value))]
+            most = max(map(known.__getitem__, fitting), default=0)
+            best = [objects[index][1] for index in fitting if known[index] == most]
+            return len(best) < 2 or all(
+                each["cls"] is best[0]["cls"] or _extends(each, best[0]) for each in best
+            )
+
+        return is_clear
+
+
+def _class_in(node: Node) -> Node:
+    while node["type"] in VALIDATORS:
+        node = node["schema"]
+    return node
+
+
+def _extends(node: Node, base: Node) -> bool:
+    """An object with none of a subclass's own fields is plainly the base."""
+    return base["cls"] in getattr(node["cls"], "__mro__", ())
+
+
+def _required(fields: dict[str, Node]) -> set[str]:
+    return {
+        key
+        for key, field in fields.items()
+        if field["schema"]["type"] != "default" and field.get("required", True)
+    }
+
+
+def _choices(node: Node) -> set[bytes]:
+    return {to_json(each, bytes_mode="base64") for each in node.get("members") or node.get("expected") or ()}
+
+
+def _rules(node: Node) -> Node:
+    return {key: value for key, value in node.items() if key not in _NO_RULES}
