@@ -12,7 +12,7 @@ from ..values.omittable import is_omittable
 from ..values.parsing import Parser
 from ..values.recorded_schemas import MASK
 from ..values.schema_nodes import Node
-from ..values.value_type import ValueType, json_schema_of, value_type
+from ..values.value_type import ValueType, json_schema_of, meanings_of, value_type
 
 
 class Arguments:
@@ -95,17 +95,11 @@ def _has_definitions(value: ValueType) -> bool:
     return "$defs" in value.json_schema
 
 
-def _is_choice(parameter: ir.Parameter) -> bool:
-    return parameter.type.schema["type"] in ("enum", "literal")
-
-
 def _property(parameter: ir.Parameter, schema: dict[str, Any]) -> dict[str, Any]:
-    if parameter.description:
-        # An enum's own description says what its numbers mean.
-        own = (
-            schema.get("description", "") if schema.get("type") != "string" and _is_choice(parameter) else ""
-        )
-        schema = {**schema, "description": f"{parameter.description}\n{own}".strip()}
+    if description := parameter.description:
+        if meanings := meanings_of(parameter.type.schema):
+            description += f"\n{meanings}"
+        schema = {**schema, "description": description}
     if parameter.default is None and is_omittable(parameter.type.schema):
         return schema
     if parameter.default is not ir.REQUIRED and not (parameter.type.has_secrets or parameter.excluded):

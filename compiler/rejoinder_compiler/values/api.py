@@ -7,7 +7,7 @@ from .model_text import MAX_NESTING, read_exactly, unfenced, write_exactly
 from .omittable import NoneMeansAbsent, Omittable
 from .parsing import Invalid, describe, rule_of
 from .recorded_schemas import MASK
-from .snapshots import Unrecordable, pin_generated, snapshot
+from .snapshots import ReadFailed, Unrecordable, pin_generated, snapshot
 from .value_type import ValueType
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Invalid",
     "NoneMeansAbsent",
     "Omittable",
+    "ReadFailed",
     "Unrecordable",
     "ValueType",
     "describe",

@@ -77,7 +77,7 @@ _set_private = _slots["__pydantic_private__"].__set__
 
 
 def new_model(cls: type[Model], fields: dict[str, Any], extra: Any = None, private: Any = None) -> Model:
-    """`model_construct` for fields that are complete and in order. It runs no hook, and is five times cheaper."""
+    """`model_construct` for fields that are complete and in order. It runs no hook, so it is cheap."""
     model = object.__new__(cls)
     _set_dict(model, fields)
     _set_fields_set(model, {*fields})

@@ -19,11 +19,6 @@ def has_sqlmodel_init(cls: Any) -> bool:
     )
 
 
-def columns_of(row: Any) -> dict[str, Any]:
-    """Reading them loads those that a commit has expired."""
-    return {name: getattr(row, name) for name in type(row).model_fields}
-
-
 def new_row(cls: Any, columns: dict[str, Any], given: set[str]) -> Any:
     """A row in no session. Its `__init__` validates nothing, and gives it the state that SQLAlchemy needs."""
     row = cls(**columns)

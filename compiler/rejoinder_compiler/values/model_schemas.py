@@ -68,7 +68,7 @@ def guarded(schema: Node, *, numbers: bool) -> Node:
 
 
 def _guard(node: Node, allows: Callable[[Any], bool], message: str) -> Node:
-    """A union of one choice hands its input on as JSON. A validator would make it Python, which has other rules."""
+    """A union of one choice hands JSON on as JSON. A validator would hand on Python, with other rules."""
     reference = {"ref": node.pop("ref")} if "ref" in node else {}
     return {
         "type": "tagged-union",
@@ -90,7 +90,7 @@ def _offers_truth_values(node: Node) -> bool:
 
 
 def _checked_before_init(model: Node) -> Node:
-    """A model's own `__init__` validates by the class's rules, which have no guards and ignore unknown keys."""
+    """A model's own `__init__` validates by the class's rules: no guards, and unknown keys ignored."""
 
     def check(data: Any, validate: Callable[[Any], Any]) -> Any:
         try:

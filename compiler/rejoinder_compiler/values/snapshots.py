@@ -29,6 +29,29 @@ class Unrecordable(ValueError):
     """A value that has no JSON form. The message says why, and never quotes the value."""
 
 
+class ReadFailed(Exception):
+    """The code behind a lazy result raised `error`."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+def _columns_of(row: BaseModel) -> dict[str, Any]:
+    """Reading them loads those that a commit has expired."""
+    try:
+        return {name: getattr(row, name) for name in type(row).model_fields}
+    except Exception as error:
+        reason = f"A `{type(row).__name__}` row has expired, and could not be loaded"
+        raise Unrecordable(f"{reason}; refresh it before its session closes") from error
+
+
+def _items_of(lazy: Iterable[Any]) -> Iterator[Any]:
+    try:
+        yield from lazy
+    except Exception as error:
+        raise ReadFailed(error) from error
+
+
 class _Copier:
     """A deep copy, several times faster than `deepcopy` on what tools mostly pass."""
 
@@ -44,11 +67,10 @@ class _Copier:
             return [item if type(item) in same else self.copy(item) for item in value]
         return self.model(value) if isinstance(value, BaseModel) else self.other(value)
 
-    def model(self, value: BaseModel) -> BaseModel:
+    def model(self, value: BaseModel) -> Any:
         cls = type(value)
         if hasattr(cls, "__table__") and libraries.is_table(cls):
-            columns = self.fields(cls, libraries.columns_of(value))
-            return libraries.new_row(cls, columns, value.model_fields_set)
+            return libraries.new_row(cls, self.fields(cls, _columns_of(value)), value.model_fields_set)
         # Private attributes are shared: they are never dumped, and may be locks or connections.
         model = value.__copy__()
         model.__dict__.update(self.fields(cls, value.__dict__))
@@ -176,14 +198,14 @@ class ResultReader(_Copier):
 
     def _read(self, lazy: Iterable[Any]) -> list[Any]:
         items = []
-        for item in lazy:
+        for item in _items_of(lazy):
             # Larger items count for more, so that an endless source is refused before memory runs out.
             if isinstance(item, str | bytes):
                 self._room -= 1 + len(item) // 100
             else:
                 self._room -= 1 if type(item) in _IMMUTABLE else 10
             if self._room < 0:
-                raise Unrecordable("it yields more than can be recorded, and may never end")
+                raise Unrecordable("It yields more than can be recorded, and may never end")
             items.append(self.copy(item))
         return items
 

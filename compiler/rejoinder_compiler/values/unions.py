@@ -81,7 +81,7 @@ class Shapes:
         return _rules(one) == _rules(other)
 
     def _fields(self, node: Node) -> dict[str, Node] | None:
-        """By the key that a model writes. `None` if a validator, or an alias with a path, reads the object."""
+        """By the key that a model writes. `None` if a validator or an alias path reads the object."""
         listed = node if node["type"] == "typed-dict" else node.get("schema", {"type": ""})
         if listed["type"] not in FIELD_LISTS:
             return None

@@ -21,12 +21,14 @@ from pydantic_core import (
 )
 from typing_inspection.introspection import is_union_origin
 
-from . import core_schemas, internals, saving
+from . import core_schemas, internals, saved_trees
 from . import recorded_schemas as recorded
 from .annotations import Parts
 from .core_schemas import validator_of
 from .model_text import MAX_NESTING, holds_nan, nests_too_deep
 from .omittable import is_omittable
+from .saved import Saved
+from .saved_classes import Classes
 from .schema_nodes import Node, has_own_serializer, is_hidden, keeps_extras, nodes
 from .snapshots import ResultReader, Unrecordable, snapshot, without_nan
 
@@ -67,20 +69,23 @@ class CompactSchema(GenerateJsonSchema):
         return super().default_schema(schema)
 
 
+def meanings_of(choice: Node) -> str:
+    """The names of an enum's members, where the values alone would leave a model to guess."""
+    members = choice.get("members") or choice.get("expected") or ()
+    coded = [each for each in members if isinstance(each, Enum) and not isinstance(each.value, str)]
+    if not coded:
+        return ""
+    names = ", ".join(f"{to_json(each, bytes_mode='base64').decode()} is {each.name}" for each in coded)
+    return f"{names}. Add them up to combine them." if isinstance(coded[0], Flag) else f"{names}."
+
+
 class _SchemaForModel(CompactSchema):
     def generate_inner(self, schema: Any) -> dict[str, Any]:
         described = super().generate_inner(schema)
-        members = schema.get("members") or schema.get("expected") or ()
-        coded = [each for each in members if isinstance(each, Enum) and not isinstance(each.value, str)]
-        if coded and self.mode == "validation":
-            # Numbers alone leave a model to guess.
-            names = ", ".join(
-                f"{to_json(each, bytes_mode='base64').decode()} is {each.name}" for each in coded
-            )
-            names += ". Add them up to combine them." if isinstance(coded[0], Flag) else "."
-            target = self.resolve_ref_schema(described)
-            if names not in (before := target.get("description", "")):
-                target["description"] = f"{before}\n{names}".strip()
+        if schema["type"] in ("enum", "literal") and self.mode == "validation":
+            target, meanings = self.resolve_ref_schema(described), meanings_of(schema)
+            if meanings not in (before := target.get("description", "")):
+                target["description"] = f"{before}\n{meanings}".strip()
         return described
 
 
@@ -100,13 +105,13 @@ def _with_iterators_listed(hint: Any) -> Any:
     changed = tuple(map(_with_iterators_listed, given))
     if all(map(is_, changed, given)):
         return hint
-    return (Union if is_union_origin(origin) else origin)[changed]  # type: ignore[index]
+    return (Union if is_union_origin(origin) else origin)[changed]
 
 
 def _obstacle(node: Node) -> str | None:
     """Why values would not survive JSON, in the cases where pydantic does not object."""
     if node["type"] in ("is-subclass", "callable"):
-        return "it holds a class or a function"
+        return "It holds a class or a function"
     if node.get("cls") is BaseModel:
         return "`BaseModel` itself has no fields"
     if node.get("keys_schema", {}).get("type") in ("tuple", "frozenset", "model", "dataclass"):
@@ -222,7 +227,7 @@ class ValueType:
             text = to_json(from_json(text), inf_nan_mode="null")
         published = text.decode()
         if type(value) is not str and nests_too_deep(published):
-            raise Unrecordable(f"it is nested deeper than the limit of {MAX_NESTING} levels")
+            raise Unrecordable(f"It is nested deeper than the limit of {MAX_NESTING} levels")
         return value, published
 
     def _public_json(self, value: Any) -> bytes:
@@ -238,12 +243,12 @@ class ValueType:
             self._dumper.to_json(value, warnings=False, fallback=unknown.append)
         except ValueError as error:
             if "Circular reference" in str(error):
-                return f"it holds itself, or is nested deeper than the limit of {MAX_NESTING} levels"
+                return f"It holds itself, or is nested deeper than the limit of {MAX_NESTING} levels"
             if "surrogates" in str(error):
-                return "it holds text that is not valid Unicode"
+                return "It holds text that is not valid Unicode"
         if unknown:
-            return f"it holds a `{type(unknown[0]).__name__}`, which has no JSON form"
-        return "it could not be dumped as its type"
+            return f"It holds a `{type(unknown[0]).__name__}`, which has no JSON form"
+        return "It could not be dumped as its type"
 
     def dump_json(self, value: Any) -> str:
         return self.publish(value)[1]
@@ -252,21 +257,21 @@ class ValueType:
         """JSON data that holds all of a published value, secrets included."""
         if type(value) is self.annotation and type(value) in _SCALARS:
             return value
-        writer = saving.Writer(self._classes)
-        saved = saving.Saved(writer.write(value), is_whole=writer.is_whole)
+        writer = saved_trees.Writer(self._classes)
+        saved = Saved(writer.write(value), is_whole=writer.is_whole)
         if not writer.is_whole or writer.may_hide or self.is_sensitive:
             saved.shown = self._shown(value)
         return saved.as_data()
 
     def restore(self, data: Any) -> Any:
         """What `save` was given, as the type is now. Raises `ValidationError` if that cannot hold it."""
-        if not saving.Saved.is_form_of(data):
+        if not Saved.is_form_of(data):
             return self.restore_version_1(data)
         try:
-            saved = saving.Saved.from_data(data)
+            saved = Saved.from_data(data)
             value = self._rebuild(saved)
             # A change of type must not bring to light what was hidden.
-            if saved.shown is not saving.ABSENT and saved.hide_again(self._shown(value)):
+            if saved.shown is not saved_trees.ABSENT and saved.hide_again(self._shown(value)):
                 value = self._rebuild(saved)
         except ValidationError:
             raise
@@ -279,10 +284,10 @@ class ValueType:
         """From the plain JSON that a checkpoint of version 1 holds."""
         return self._restorer.validate_json(to_json(data))
 
-    def _rebuild(self, saved: saving.Saved) -> Any:
+    def _rebuild(self, saved: Saved) -> Any:
         """The very value if it still fits. If not, its data goes through the type's own conversions."""
         with contextlib.suppress(Exception):
-            value = saving.read(saved.tree, self._classes)
+            value = saved_trees.read(saved.tree, self._classes)
             self._recheck(value, strict=True)
             if self._dumps_cleanly(value) and (saved.is_whole or self._shown(value) == saved.shown):
                 return value
@@ -292,8 +297,8 @@ class ValueType:
         return from_json(self._dumper.to_json(value, by_alias=False, warnings=False))
 
     @cached_property
-    def _classes(self) -> saving.Classes:
-        return saving.Classes(self._parts.classes)
+    def _classes(self) -> Classes:
+        return Classes(self._parts.classes)
 
     def coerce(self, value: Any) -> Any:
         """Give a default its declared type. As in pydantic, the user's validators do not run on it."""

@@ -29,7 +29,8 @@ def load(agent: CompiledAgent, text: str | bytes) -> Journal:
 def replay(agent: CompiledAgent, checkpoint: Checkpoint, *, only_to_continue: bool = False) -> Journal:
     """The journal as far as it was saved. To continue its conversation, its records need not fit any more."""
     journal = Journal(agent, checkpoint.run_id, checkpoint.session_id, _untagged(checkpoint.history))
-    loader = _Loader({run_id: _untagged(entries) for run_id, entries in checkpoint.journals.items()})
+    journals = {run_id: _untagged(entries) for run_id, entries in checkpoint.journals.items()}
+    loader = _Loader(journals, checkpoint.version)
     try:
         loader.fill(journal)
     except (LookupError, AssertionError):  # an entry about something that is not there
@@ -98,8 +99,9 @@ def _has_ended(journal: Journal) -> bool:
 class _Loader:
     """Replays saved entries, and notes all that no longer fits the agent."""
 
-    def __init__(self, journals: dict[str, list[Entry]]) -> None:
+    def __init__(self, journals: dict[str, list[Entry]], version: int) -> None:
         self.journals = journals
+        self.version = version
         self.misfits: list[str] = []
 
     def fill(self, journal: Journal) -> None:
@@ -163,6 +165,6 @@ class _Loader:
 
     def _value(self, declared: ValueType, data: Any, where: str) -> Any:
         try:
-            return declared.restore(data)
+            return declared.restore_version_1(data) if self.version == 1 else declared.restore(data)
         except ValidationError as error:
             self.misfits.append(f"{where}: {describe(error)}")

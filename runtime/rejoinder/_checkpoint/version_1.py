@@ -11,7 +11,7 @@ from .._types.errors import CheckpointError
 from .._types.outcomes import Failure, Status
 from .._types.records import CallFailureKind, WaitingFor
 from ..messages import Message, TokenUsage
-from .format import CONFIG, ENTRY_NAMES, FORMAT, VERSION, Checkpoint
+from .format import CONFIG, ENTRY_NAMES, FORMAT, Checkpoint
 
 
 class _Saved(BaseModel):
@@ -78,7 +78,7 @@ def migrate(text: str) -> Checkpoint:
         runs += [call.child for call in run.calls if call.child]
     return Checkpoint.model_construct(
         format=FORMAT,
-        version=VERSION,
+        version=saved.version,  # its values are still plain JSON
         agent=saved.agent,
         session_id=top.session_id,
         run_id=top.run_id,

@@ -1,6 +1,5 @@
 """A call's values: the arguments that a tool gets, and the output that is recorded."""
 
-import inspect
 import logging
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +8,7 @@ from pydantic import BaseModel
 from pydantic_core import ValidationError
 
 from rejoinder_compiler.api import Parameter
-from rejoinder_compiler.values.api import MAX_NESTING, Invalid, describe, pin_generated, snapshot
+from rejoinder_compiler.values.api import Invalid, ReadFailed, Unrecordable, describe, pin_generated, snapshot
 
 from .entries import CallFailed, Succeeded, elapsed_ms, failed
 from .journal import Call
@@ -92,9 +91,10 @@ def is_lazy(output: Any) -> bool:
 def result_of(call: Call, output: Any) -> Succeeded | CallFailed:
     """The entry for what a tool returned."""
     tool = call.tool
-    output = list(output) if inspect.isgenerator(output) else output  # its errors are the tool's own
     try:
         return success(call, tool.returns.check(output))
+    except ReadFailed as failure:
+        raise failure.error from failure.error.__cause__  # a generator's errors are the tool's own
     except TooLarge as error:
         message = f"{tool.name} did run, but its result was dropped. {error}. Ask for less."
         return failed(call, "invalid_output", message, exception=error)
@@ -105,8 +105,8 @@ def result_of(call: Call, output: Any) -> Succeeded | CallFailed:
 
 
 def success(call: Call, output: Any) -> Succeeded:
-    """For an output that has passed validation. Raises `ValueError` if it cannot be recorded."""
-    recorded, text = call.tool.returns.publish(snapshot(output))
+    """For the copy of an output that validation gave. Raises `ValueError` if it cannot be recorded."""
+    recorded, text = call.tool.returns.publish(output)
     if len(text) > MAX_RESULT_CHARS:
         raise TooLarge(f"It has {len(text):,} characters, and the limit is {MAX_RESULT_CHARS:,}")
     # MCP content, for one, reads better as its own text than as JSON that quotes it.
@@ -119,4 +119,6 @@ def reason_of(error: Exception) -> str:
     """Why a value was not recorded, in words that are safe to show."""
     if isinstance(error, ValidationError):
         return describe(error)
-    return str(error) if isinstance(error, TooLarge) else f"It has no JSON form within {MAX_NESTING} levels"
+    if isinstance(error, RecursionError):
+        return "It holds itself, or is nested too deep"
+    return str(error) if isinstance(error, TooLarge | Unrecordable) else "It could not be validated"

@@ -1,0 +1,282 @@
+"""A value as a tree of JSON that names the class of each part, so that nothing is guessed.
+
+Text, numbers, lists and most dictionaries stand for themselves. Any other part is an object with the name of
+its class under `$`, and its data under `value`. Reading one back runs none of the user's validators.
+"""
+
+import base64
+import collections
+import contextlib
+import dataclasses
+import datetime
+import fractions
+import ipaddress
+import json
+import pathlib
+import re
+import uuid
+import zoneinfo
+from collections.abc import Callable
+from decimal import Decimal
+from enum import Enum
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter
+from pydantic_core import MultiHostUrl, Url, to_jsonable_python
+
+from .annotations import SECRETS
+from .recorded_schemas import in_order
+from .saved_classes import BUILTIN_BASES, Classes, instance_of, with_attributes
+
+ABSENT: Any = object()
+
+_LOST = {"$": "lost"}
+_JSON_SCALARS = (str, int, float, bool, type(None))
+_WRITTEN_AS_TEXT: dict[str, Any] = {
+    cls.__name__: cls
+    for cls in (
+        *(datetime.datetime, datetime.date, datetime.time, datetime.timedelta, zoneinfo.ZoneInfo),
+        *(Decimal, fractions.Fraction, complex, uuid.UUID, re.Pattern, Url, MultiHostUrl),
+        *(pathlib.Path, pathlib.PurePosixPath, pathlib.PureWindowsPath),
+        *(ipaddress.IPv4Interface, ipaddress.IPv4Address, ipaddress.IPv4Network),
+        *(ipaddress.IPv6Interface, ipaddress.IPv6Address, ipaddress.IPv6Network),
+    )
+}
+_MAPPINGS: dict[str, Any] = {
+    cls.__name__: cls for cls in (collections.OrderedDict, collections.Counter, dict)
+}
+_COLLECTIONS: dict[str, Any] = {cls.__name__: cls for cls in (tuple, set, frozenset, collections.deque, list)}
+
+
+class Writer:
+    def __init__(self, classes: Classes) -> None:
+        self._classes = classes
+        self._open: set[int] = set()
+        self._in_state = False
+        self._losses = 0
+        self.may_hide = False
+        """Whether it has met an instance, whose class may dump less than it holds."""
+
+    @property
+    def is_whole(self) -> bool:
+        return not self._losses
+
+    def write(self, value: Any) -> Any:
+        if type(value) in _JSON_SCALARS:
+            return value
+        # Only a hidden part can hold itself, or be this deep.
+        if id(value) in self._open or len(self._open) > 120:
+            return self._lost()
+        self._open.add(id(value))
+        tree = self._write(value)
+        self._open.remove(id(value))
+        return tree
+
+    def _lost(self) -> Any:
+        self._losses += 1
+        return _LOST
+
+    def _write(self, value: Any) -> Any:
+        cls = type(value)
+        if cls is list:
+            return [item if type(item) in _JSON_SCALARS else self.write(item) for item in value]
+        if cls is dict and "$" not in value and all(type(key) is str for key in value):
+            return self._each(value)
+        if cls in (Url, MultiHostUrl) or not (name := self._classes.name(cls)):
+            return self._standard(value)
+        self.may_hide = True
+        data = self._instance(value)
+        return {"$": name, **data} if data else self._lost()
+
+    def _each(self, values: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: item if type(item) in _JSON_SCALARS else self.write(item) for key, item in values.items()
+        }
+
+    def _standard(self, value: Any) -> Any:
+        if isinstance(value, bytes | bytearray):
+            return {"$": "bytes", "value": base64.urlsafe_b64encode(value).decode()}
+        if isinstance(value, dict):
+            keys, items = [*map(self.write, value)], {}
+            for key, item in zip(keys, value.values(), strict=True):
+                text = data if isinstance(data := data_of(key, ABSENT), str) else _key_text(data)
+                while text in items:
+                    text += "+"
+                items[text] = self.write(item)
+            kind = next(name for name, cls in _MAPPINGS.items() if isinstance(value, cls))
+            return {"$": kind, "value": items, "keys": keys}
+        for name, cls in _COLLECTIONS.items():
+            if isinstance(value, cls):
+                listed = [*map(self.write, value)]
+                if isinstance(value, set | frozenset):
+                    listed = in_order(listed, lambda tree: data_of(tree, None))
+                return {"$": name, "value": listed}
+        for name, cls in _WRITTEN_AS_TEXT.items():
+            if isinstance(value, cls):
+                return {"$": name, "value": _text_of(value), **_details_of(value)}
+        return to_jsonable_python(value) if isinstance(value, str | int | float) else self._lost()
+
+    def _instance(self, value: Any) -> dict[str, Any] | None:
+        if isinstance(value, Enum):
+            return {"value": self.write(value.value)}
+        if isinstance(value, SECRETS):
+            return {"value": self.write(value.get_secret_value())}
+        if isinstance(value, BaseModel):
+            return self._model(value)
+        state = _attributes_of(value)
+        if dataclasses.is_dataclass(value):
+            fields = {
+                each.name: state.pop(each.name) for each in dataclasses.fields(value) if each.name in state
+            }
+            return {"value": self._each(fields), **self._state(state)}
+        if isinstance(value, BUILTIN_BASES):
+            return {"value": self._standard(value), **self._state(state)}
+        try:
+            object.__new__(type(value))
+        except TypeError:  # it is written in C, and keeps its data out of sight
+            return None
+        return {"attributes": self._each(state)}
+
+    def _model(self, model: BaseModel) -> dict[str, Any]:
+        cls, held = type(model), vars(model)
+        fields = {name: held[name] for name in cls.__pydantic_fields__ if name in held}
+        data: dict[str, Any] = {"value": self._each({**fields, **(model.model_extra or {})})}
+        if cls.__pydantic_root_model__:
+            data["value"] = data["value"]["root"]
+        if unset := [name for name in fields if name not in model.model_fields_set]:
+            data["unset"] = unset
+        private, computed = model.__pydantic_private__ or {}, cls.__pydantic_computed_fields__
+        state = self._state({**private, **{name: held[name] for name in computed if name in held}})
+        if computed and _LOST in state.get("state", {}).values():
+            with contextlib.suppress(Exception):  # in a hidden field, no dump has computed them
+                state = self._state({**private, **{name: getattr(model, name) for name in computed}})
+        return data | state
+
+    def _state(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        """What an instance keeps besides its fields. Computed fields may read it."""
+        if not attributes:
+            return {}
+        if self._in_state:  # it may lead on to all of a program's objects
+            return {"state": dict.fromkeys(attributes, _LOST)}
+        state, losses = {}, self._losses
+        self._in_state = True
+        for name, value in attributes.items():
+            tree = self.write(value)
+            state[name], self._losses = tree if self._losses == losses else _LOST, losses
+        self._in_state = False
+        return {"state": state}
+
+
+def _attributes_of(value: Any) -> dict[str, Any]:
+    state: Any = (
+        object.__getstate__(value)
+        if not isinstance(value, BUILTIN_BASES)
+        else getattr(value, "__dict__", None)
+    )
+    return {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else {**(state or {})}
+
+
+def _key_text(data: Any) -> str:
+    return "None" if data is None or data is ABSENT else json.dumps(data)
+
+
+def _text_of(value: Any) -> Any:
+    return (
+        to_jsonable_python(value)
+        if isinstance(value, datetime.date | datetime.time | datetime.timedelta | re.Pattern)
+        else str(value)
+    )
+
+
+def _details_of(value: Any) -> dict[str, Any]:
+    """What its text leaves out."""
+    if (
+        isinstance(value, datetime.datetime)
+        and isinstance(value.tzinfo, zoneinfo.ZoneInfo)
+        and value.tzinfo.key
+    ):
+        return {"zone": value.tzinfo.key, "fold": value.fold}
+    return {"flags": value.flags} if isinstance(value, re.Pattern) else {}
+
+
+def read(tree: Any, classes: Classes) -> Any:
+    """The value that `Writer` was given. An instance of a class that is gone comes back as its data."""
+    find = cache(classes.find)
+
+    def visit(tree: Any) -> Any:
+        if isinstance(tree, list):
+            return [*map(visit, tree)]
+        if not isinstance(tree, dict):
+            return tree
+        if "$" not in tree:
+            return each(tree)
+        name = tree["$"]
+        data: Any = tree.get("value")
+        if name in _MAPPINGS:
+            return _MAPPINGS[name](
+                dict(zip(map(visit, tree["keys"]), map(visit, data.values()), strict=True))
+            )
+        if name in _COLLECTIONS:
+            return _COLLECTIONS[name](map(visit, data))
+        if name in _WRITTEN_AS_TEXT:
+            return _from_text(_WRITTEN_AS_TEXT[name], tree)
+        if name == "bytes":
+            return base64.urlsafe_b64decode(data)
+        if ":" not in name or not (cls := find(name)):
+            return None if tree == _LOST else visit(tree["value"])
+        if "attributes" in tree:
+            return with_attributes(object.__new__(cls), each(tree["attributes"]))
+        saved_state = tree.get("state", {})
+        state = each({key: item for key, item in saved_state.items() if item != _LOST})
+        has_fields = dataclasses.is_dataclass(cls) or (
+            issubclass(cls, BaseModel) and not cls.__pydantic_root_model__
+        )
+        data = each(data) if has_fields and not issubclass(cls, Enum) else visit(data)
+        return instance_of(cls, data, state, tree.get("unset", ()), len(state) < len(saved_state))
+
+    def each(trees: dict[str, Any]) -> dict[str, Any]:
+        return {key: visit(item) for key, item in trees.items()}
+
+    return visit(tree)
+
+
+def _from_text(cls: Any, tree: dict[str, Any]) -> Any:
+    if cls is re.Pattern:
+        return re.compile(tree["value"], tree["flags"])
+    if cls.__module__ != "datetime":
+        return cls(tree["value"])
+    value = _adapter(cls).validate_python(tree["value"])
+    return (
+        value.replace(tzinfo=zoneinfo.ZoneInfo(tree["zone"]), fold=tree["fold"]) if "zone" in tree else value
+    )
+
+
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def part_of(container: Any, key: Any) -> Any:
+    if isinstance(container, list) and isinstance(key, int):
+        return container[key] if key < len(container) else ABSENT
+    return container.get(key, ABSENT) if isinstance(container, dict) else ABSENT
+
+
+def is_named(tree: Any) -> bool:
+    return isinstance(tree, dict) and "$" in tree
+
+
+def data_of(tree: Any, shown: Any) -> Any:
+    """The tree without its classes. The dump stands in for what only a serializer can write."""
+    while is_named(tree):
+        if "value" not in tree:
+            return shown
+        is_mapping, tree = "keys" in tree, tree["value"]
+        if is_mapping:
+            break
+    if isinstance(tree, list):
+        items = (data_of(item, part_of(shown, index)) for index, item in enumerate(tree))
+        return [None if item is ABSENT else item for item in items]
+    if isinstance(tree, dict):
+        pairs = ((key, data_of(item, part_of(shown, key))) for key, item in tree.items())
+        return {key: item for key, item in pairs if item is not ABSENT}
+    return tree
