@@ -66,9 +66,8 @@ class Source:
     @cached_property
     def bindings(self) -> list[ast.ImportFrom]:
         """Its imports from its generated module."""
-        return [
-            each for each in self.statements if isinstance(each, ast.ImportFrom) and self.imports_types(each)
-        ]
+        imports = (each for each in self.statements if isinstance(each, ast.ImportFrom))
+        return [*filter(self.imports_types, imports)]
 
     @property
     def has_relative_imports(self) -> bool:
