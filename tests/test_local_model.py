@@ -67,6 +67,14 @@ async def test_a_streamed_agent_calls_a_tool(local_model, monkeypatch, provider)
     assert "".join(pieces) == run.outcome.final_output
 
 
+async def test_the_adapter_for_pydantic_ai_calls_a_tool(local_model, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", local_model)
+    monkeypatch.setenv("OPENAI_API_KEY", "local")
+    response = await Forecaster(model="pydantic-ai:openai-chat:local")(QUESTION)
+    check_the_call(response)
+    assert "18" in response.final_output
+
+
 async def test_an_agent_with_a_structured_output_still_calls_its_tool(local_model):
     response = await Reporter(model=OpenAIChat("local", base_url=local_model))(QUESTION)
     check_the_call(response)

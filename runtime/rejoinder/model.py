@@ -27,6 +27,8 @@ ModelFailureKind: TypeAlias = Literal[
     "provider_error",
 ]
 
+PromptCache: TypeAlias = Literal["default", "long", "off"]
+
 OnDelta: TypeAlias = Callable[[Literal["text", "thinking"], str], Awaitable[None]]
 
 
@@ -43,7 +45,7 @@ class ModelSettings(TypedDict, total=False):
     thinking_budget: int
     tool_choice: str
     """`required`, `none`, `auto` or a tool's name. It holds for a run's first model call."""
-    prompt_cache: Literal["default", "long", "off"]
+    prompt_cache: PromptCache
     extra_body: Mapping[str, Any]
     extra_headers: Mapping[str, str]
 

@@ -20,10 +20,22 @@ def answer(method, params):
         }
     if method == "tools/list":
         time.sleep(60 * ("stall" in sys.argv))
-        page = 0 if "loop" in sys.argv else int(params.get("cursor", 0))
+        if (cursor := params.get("cursor", 0)) == "":
+            if "refuse-empty" in sys.argv:
+                return {"error": {"code": -32602, "message": "no such cursor"}}
+            cursor = "empty-between" in sys.argv
+        page = 0 if "loop" in sys.argv else int(cursor)
         more = {"nextCursor": str(page + 1)} if page + 1 < len(TOOLS) else {}
+        if "empty-between" in sys.argv and page == 0:
+            more = {"nextCursor": ""}
+        if "empty-at-end" in sys.argv:
+            more = more or {"nextCursor": ""}
         return {"result": {"tools": [TOOLS[page]], **more}}
     if method == "tools/call" and params["name"] == "echo":
+        if params["arguments"].get("text") == "die":
+            with open(os.environ["DEATHS"], "a", encoding="utf-8") as deaths:
+                deaths.write("x")
+            sys.exit()
         return {"result": {"content": [{"type": "text", "text": json.dumps(params["arguments"])}]}}
     return {"error": {"code": -32602 if method == "tools/call" else -32601, "message": "not like that"}}
 

@@ -7,8 +7,10 @@ import socket
 import sys
 from pathlib import Path
 
+import httpx2
 import pytest
 import uvicorn
+from mcp import SessionNotFoundError
 from mcp.server.mcpserver import MCPServer
 from pydantic import BaseModel
 
@@ -40,6 +42,28 @@ async def test_an_older_server_is_paged_through_and_called(tmp_path, monkeypatch
         response = await tools(model=script(("echo", {"text": None}), ("refuse", {})), server=server)("go")
     assert json.loads(response.tool_responses[0].output.text) == {"text": None}
     assert response.failed_calls[0].message == "not like that"
+
+
+@pytest.mark.parametrize("habit", ["empty-between", "empty-at-end", "empty-at-end refuse-empty"])
+def test_an_empty_cursor_is_followed_once(tmp_path, capsys, habit):
+    assert list(offered(imported(tmp_path, f"{PAGED} {habit}").Tools)) == ["echo", "refuse", "last"]
+    assert "listed twice" not in capsys.readouterr().out
+
+
+async def test_a_server_that_dies_is_started_again_and_the_lost_call_is_not_repeated(tmp_path):
+    tools = (await asyncio.to_thread(imported, tmp_path, PAGED, "--no-approval")).Tools
+    async with connect(PAGED, env={"DEATHS": str(tmp_path / "deaths")}) as server:
+        for _ in range(2):
+            lost = await tools(model=script(("echo", {"text": "die"})), server=server)("go")
+            assert "may or may not have run" in lost.failed_calls[0].message
+            agent = tools(model=script(("echo", {"text": "a"})), server=server)
+            responses = await asyncio.gather(*(agent("go") for _ in range(3)))
+            assert [each.tool_responses[0].output.text for each in responses] == ['{"text": "a"}'] * 3
+        assert server.server_info.name == "paged"
+    assert (tmp_path / "deaths").read_text(encoding="utf-8") == "xx"
+    assert asyncio.all_tasks() == {asyncio.current_task()}
+    with pytest.raises(RuntimeError, match="was closed"):
+        await server.call_tool("echo", {})
 
 
 async def test_an_exception_leaves_connect_as_itself():
@@ -95,6 +119,9 @@ class Quote(BaseModel):
     price: float
 
 
+SESSIONS = []
+
+
 @pytest.fixture
 async def url():
     server = MCPServer("quotes")
@@ -110,6 +137,9 @@ async def url():
             await send({"type": "http.response.start", "status": 401})
             await send({"type": "http.response.body"})
         else:
+            SESSIONS.extend(
+                value.decode() for name, value in scope.get("headers", ()) if name == b"mcp-session-id"
+            )
             await app(scope, receive, send)
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -118,6 +148,17 @@ async def url():
         yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
         http.should_exit = True
         await serving
+
+
+async def test_a_forgotten_session_is_replaced(url):
+    headers = {"Authorization": "Bearer open"}
+    async with connect(url, headers=headers, mode="legacy") as server:
+        await server.call_tool("quote", {"symbol": "A"})
+        async with httpx2.AsyncClient(headers=headers | {"mcp-session-id": SESSIONS[-1]}) as http:
+            assert (await http.delete(url)).is_success
+        with pytest.raises(SessionNotFoundError):
+            await server.call_tool("quote", {"symbol": "B"})
+        assert (await server.call_tool("quote", {"symbol": "C"})).structured_content["symbol"] == "C"
 
 
 async def test_streamable_http_with_a_header(tmp_path, capsys, url):

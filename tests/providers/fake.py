@@ -270,6 +270,15 @@ class Heard(list):
         return "".join(text for heard_kind, text in self if heard_kind == kind)
 
 
+def named(codec, name, server, **options):
+    """The maker's own server, at a loopback address."""
+    return codec(name, base_url=server.url, server=codec.default_server, max_retries=0, **options)
+
+
+def refusal(message):
+    return error(400, type="invalid_request_error", message=message)
+
+
 HELLO = UserMessage(("Hello",))
 
 

@@ -54,6 +54,7 @@ def incomplete(reason):
         (Anthropic, fake.anthropic(stop="pause_turn"), "continue"),
         (Gemini, fake.gemini(finish="MAX_TOKENS"), "truncated"),
         (Gemini, fake.gemini(finish="IMAGE_SAFETY"), "filtered"),
+        (Gemini, fake.gemini(finish="ESCALATION"), "filtered"),
         (Gemini, {"promptFeedback": {"blockReason": "OTHER"}}, "filtered"),
     ],
 )
@@ -167,6 +168,94 @@ async def test_think_tags_are_not_the_answer(server, written, thinking, text):
         assert (
             (message.thinking, message.text) == (thinking, text) == (heard.joined("thinking"), heard.joined())
         )
+
+
+@pytest.mark.parametrize(
+    ("written", "thinking", "text"),
+    [
+        ("Hm, 60%.\n</think>\n\n20 euros.", "Hm, 60%.\n", "20 euros."),
+        ("Hm.</think>20 euros.", "Hm.", "20 euros."),
+        ("<think>Hm.</think>20 euros.", "Hm.", "20 euros."),
+        ("20 euros.", "", "20 euros."),
+        ("End it with </think> and go on.", "", "End it with </think> and go on."),
+        ("Like this:\n```\n</think>\n```", "", "Like this:\n```\n</think>\n```"),
+        ('{"tag": "a</think>"}', "", '{"tag": "a</think>"}'),
+    ],
+)
+async def test_a_lone_closing_tag_ends_the_thinking(server, written, thinking, text):
+    for name in ("m", "deepseek-r1"):
+        for reply in (chat(written), sse(*streams(OpenAIChat, *written))):
+            server.script(reply)
+            message = await ask(OpenAIChat(name, base_url=server.url), heard=(heard := Heard()))
+            assert (message.thinking, message.text) == (thinking, text)
+    assert (heard.joined("thinking"), heard.joined()) == (thinking, text)
+
+
+async def test_an_answer_is_not_held_back_once_the_server_has_parted_the_thinking(server):
+    server.script(sse(chunk(reasoning_content="Hm."), *streams(OpenAIChat, "20 ", "euros.")))
+    await ask(OpenAIChat("deepseek-r1", base_url=server.url), heard=(heard := Heard()))
+    assert heard == [("thinking", "Hm."), ("text", "20 "), ("text", "euros.")]
+
+
+@every_codec
+async def test_a_character_split_between_two_events_is_joined(server, codec):
+    server.script(sse(*streams(codec, "a\\ud83c \ud83c", "\udf89 b \udf89")))
+    reply = await ask(codec("m", base_url=server.url), heard=(heard := Heard()))
+    assert reply.text == heard.joined() == "a\\ud83c \U0001f389 b \ufffd"
+
+
+async def test_usage_and_done_end_a_stream_but_usage_with_more_text_does_not(server):
+    model, usage = (
+        OpenAIChat("m", base_url=server.url),
+        {"usage": {"prompt_tokens": 2, "completion_tokens": 1}},
+    )
+    server.script(sse(chunk(content="4"), {"choices": []} | usage, "[DONE]"))
+    assert (await ask(model, heard=Heard())).usage == TokenUsage(2, 1)
+    for events in ([chunk(content="4") | usage, "[DONE]"], [chunk(content="4"), {"choices": []} | usage]):
+        server.script(sse(*events))
+        with pytest.raises(ModelError, match="broke off"):
+            await ask(model, heard=Heard())
+
+
+async def test_blocks_that_come_inside_message_start_are_kept(server):
+    whole = fake.anthropic(
+        {"type": "text", "text": "Hi."}, {"type": "tool_use", "id": "c", "name": "look", "input": {}}
+    )
+    server.script(sse({"type": "message_start", "message": whole}, {"type": "message_stop"}))
+    reply = await ask(Anthropic("m", base_url=server.url), heard=(heard := Heard()))
+    assert (reply.text, heard.joined(), [call.name for call in reply.calls]) == ("Hi.", "Hi.", ["look"])
+
+
+async def test_a_streamed_summary_goes_back(server):
+    block = {"type": "compaction", "content": "So far.", "encrypted_content": "SEALED"}
+    start, opened, *rest = fake.streamed(Anthropic, fake.anthropic({"type": "compaction", "content": None}))
+    delta = {"type": "content_block_delta", "index": 0, "delta": block | {"type": "compaction_delta"}}
+    server.script(sse(start, opened, delta, *rest))
+    model = Anthropic("m", base_url=server.url)
+    await ask(model, HELLO, await ask(model, heard=Heard()), HELLO)
+    assert server.last["messages"][1]["content"] == [block]
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+async def test_geminis_reply_is_continued(server, is_streamed):
+    first, last = fake.gemini({"text": "One, "}, finish="CONTINUATION"), fake.gemini({"text": "two."})
+    first["candidates"][0]["continuationToken"] = "b25l"
+    model, sent = Gemini("m", base_url=server.url), sse if is_streamed else dict
+    server.script(sent(first), sent(last))
+    reply = await ask(model, heard=(heard := Heard()))
+    assert (reply.text, heard.joined(), reply.stop) == ("One, two.", "One, two.", "done")
+    assert (reply.usage.input_tokens, reply.usage.output_tokens) == (20, 10)
+    assert server.last == server.seen[0].body | {"continuationToken": "b25l"}
+
+    server.script(sent(first))
+    assert ((await ask(model)).stop, len(server.seen)) == ("truncated", 2)
+
+
+async def test_a_blocked_gemini_account_is_not_asked_again(server):
+    server.script(fake.gemini(finish="PUP_LIMITED_DISABLED"))
+    with pytest.raises(ModelError, match="disabled this account"):
+        await ask(Gemini("m", base_url=server.url, api_key="k"))
+    assert len(server.seen) == 1
 
 
 PNG = base64.b64encode(b"\x89PNG\xff\xfe").decode()

@@ -139,6 +139,14 @@ async def test_an_error_in_a_stream_keeps_its_words_however_it_is_written(server
     assert raised.kind == kind and "WORDS" in raised.detail
 
 
+@pytest.mark.parametrize("header", ["x-request-id", "request-id", "apim-request-id", "x-amzn-requestid"])
+@pytest.mark.parametrize("status", [200, 400])
+async def test_a_failure_has_the_providers_request_id(server, header, status):
+    server.script(error(status, {header: "req_7f3a"}, message="No."))
+    raised = await failure(OpenAIChat("m", base_url=server.url, max_retries=0))
+    assert raised.request_id == "req_7f3a" and "req_7f3a" in str(raised)
+
+
 async def test_a_listeners_own_error_is_not_taken_for_the_providers(server):
     async def listener(kind, text):
         raise TimeoutError("mine")

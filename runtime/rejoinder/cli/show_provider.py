@@ -5,7 +5,7 @@ import json
 from rejoinder_compiler.emit.lowering import Lowered
 from rejoinder_compiler.ir.offer import Offer
 
-from ..providers import resolve
+from ..providers import http_model
 from ..providers.offers import EncodedOffer
 from ..providers.servers import server_named
 from .errors import UsageError
@@ -18,7 +18,7 @@ def show_for_provider(offer: Offer, provider: str) -> int:
         server_named(prefix)
     except ValueError as error:
         raise UsageError(str(error)) from None
-    model = resolve(f"{prefix}:{name.strip() or 'model'}")
+    model = http_model(prefix, name.strip() or "model")
     server = model.server
     encoded = EncodedOffer(model, offer, server)
     lowered = encoded.lowered

@@ -5,7 +5,11 @@ import shlex
 import sys
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+from pydantic_core import to_json
+
+from .connection import Connection
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -47,14 +51,34 @@ async def connect(
 
     A command inherits only `PATH`, `HOME` and the like; `env` adds to them.
     `options` go to the SDK's `Client`. Raises `ConnectionError` if no server answers.
+    If the server dies or forgets the session, the next `call_tool` connects again.
     """
     try:
-        import httpx2
-        from mcp import Client, StdioServerParameters
-        from mcp.client.stdio import stdio_client
-        from mcp.client.streamable_http import streamable_http_client
+        from mcp import ConnectionClosedError, SessionNotFoundError
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(_NO_SDK) from error
+
+    # Over HTTP a network error loses one call, and the session goes on.
+    lost = SessionNotFoundError if isinstance(source, str) and is_url(source) else ConnectionClosedError
+    connection = Connection(lambda: _open_client(source, env, headers, options), lost)
+    try:
+        await connection.open()
+        yield cast("Client", connection)
+    finally:
+        await connection.close()
+
+
+@asynccontextmanager
+async def _open_client(
+    source: str | Sequence[str],
+    env: Mapping[str, str] | None,
+    headers: Mapping[str, str] | None,
+    options: dict[str, Any],
+) -> AsyncGenerator["Client"]:
+    import httpx2
+    from mcp import Client, StdioServerParameters
+    from mcp.client.stdio import stdio_client
+    from mcp.client.streamable_http import streamable_http_client
 
     status = 0
 
@@ -109,10 +133,20 @@ async def list_tools(source: str | Sequence[str], *, limit: int, **options: Any)
         return {**result, "tools": []}
 
     async with connect(source, middleware=[take_tools], **options) as client:
-        cursors: set[str] = set()
+        from mcp import MCPError
+
+        cursors: set[str | None] = set()
         cursor = None
-        while (cursor := (await client.list_tools(cursor=cursor)).next_cursor) and len(tools) <= limit:
-            if cursor in cursors:
-                raise ValueError("its list of tools never ends: it gave the same cursor twice")
+        while cursor not in cursors and len(tools) <= limit:
             cursors.add(cursor)
+            try:
+                cursor = (await client.list_tools(cursor=cursor)).next_cursor
+            except MCPError:
+                if cursor != "":
+                    raise
+    # An empty cursor is a valid one. But some servers end with it, and then refuse it or start again.
+    if "" in cursors:
+        return list({to_json(tool): tool for tool in tools}.values())
+    if cursor and cursor in cursors:
+        raise ValueError("its list of tools never ends: it gave the same cursor twice")
     return tools

@@ -14,6 +14,7 @@ from .._engine.run import current_context
 from .._types.errors import ToolError
 from .arguments import json_object, original_name
 from .client import Server
+from .connection import Connection
 from .results import read_result
 
 _Output = TypeVar("_Output", default=str)
@@ -42,6 +43,10 @@ class ImportedTools(BaseAgent[_Output, _Input]):
             # Older servers refuse arguments with a protocol error, which the model can act on.
             if getattr(error, "code", None) == _INVALID_PARAMS:
                 raise ToolError(str(error)) from error
+            if isinstance(self.server, Connection) and isinstance(error, self.server.lost):
+                raise ToolError(
+                    f"The connection to the server was lost, so {name} may or may not have run."
+                ) from error
             raise
 
 

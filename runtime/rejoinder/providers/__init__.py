@@ -1,4 +1,4 @@
-"""Models that are reached over HTTP, and the strings that name them."""
+"""The providers' models, and the strings that name them."""
 
 from functools import lru_cache
 from typing import Any
@@ -13,6 +13,7 @@ from .servers import SERVERS, server_name_for
 
 __all__ = ["Anthropic", "Gemini", "Model", "OpenAIChat", "OpenAIResponses", "resolve"]
 
+_PREFIXES = (*SERVERS, "pydantic-ai")
 _CODECS: dict[str, type[HttpModel]] = {
     "chat": OpenAIChat,
     "responses": OpenAIResponses,
@@ -21,21 +22,34 @@ _CODECS: dict[str, type[HttpModel]] = {
 }
 
 
-def resolve(name: str, **options: Any) -> HttpModel:
+def resolve(name: str, **options: Any) -> Model:
     """The model that a string such as "anthropic:claude-opus-5-6" names. `options` go to its class."""
     return _model_named(name, **options) if options else _shared_model(name)
 
 
-def _model_named(name: str, **options: Any) -> HttpModel:
+def _model_named(name: str, **options: Any) -> Model:
     prefix, _, model = name.strip().partition(":")
-    if prefix not in SERVERS or not (model := model.strip()):
+    if prefix not in _PREFIXES or not (model := model.strip()):
         raise ValueError(
-            f"{name!r} is not a model string: write PROVIDER:NAME with one of {', '.join(SERVERS)}"
+            f"{name!r} is not a model string: write PROVIDER:NAME with one of {', '.join(_PREFIXES)}"
         )
-    server = server_name_for(prefix, model)
-    codec = _CODECS[SERVERS[server].protocol]
-    # OPENAI_BASE_URL and ANTHROPIC_BASE_URL often point to other servers, so those are not named.
-    return codec(model, server=None if server == codec.default_server else server, **options)
+    if prefix != "pydantic-ai":
+        return http_model(prefix, model, **options)
+    try:
+        from .pydantic_ai import PydanticAI
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"{name!r} needs the `pydantic-ai` extra of rejoinder;"
+            ' in its clone, run: pip install ".[pydantic-ai]"'
+        ) from error
+    return PydanticAI(model, **options)
 
 
 _shared_model = lru_cache(maxsize=256)(_model_named)
+
+
+def http_model(prefix: str, name: str, **options: Any) -> HttpModel:
+    server = server_name_for(prefix, name)
+    codec = _CODECS[SERVERS[server].protocol]
+    # OPENAI_BASE_URL and ANTHROPIC_BASE_URL often point to other servers, so those are not named.
+    return codec(name, server=None if server == codec.default_server else server, **options)

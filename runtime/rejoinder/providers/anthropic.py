@@ -60,7 +60,8 @@ class Anthropic(HttpModel):
         )
 
     def headers(self, setup: Setup) -> dict[str, str]:
-        headers = {"anthropic-version": _VERSION_WITH_SAMPLING if _samples(setup) else _VERSION}
+        version = _VERSION_WITH_SAMPLING if _samples(setup) else _VERSION
+        headers = {} if setup.server.vertex_publisher else {"anthropic-version": version}
         betas = [_BINDING_BETA] if _drops_stale_thinking(setup) else []
         betas += [_TOOL_CHANGES_BETA] if setup.sends_tool_changes else []
         return headers | {"anthropic-beta": ",".join(betas)} if betas else headers

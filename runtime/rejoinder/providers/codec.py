@@ -4,19 +4,20 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, get_args
 
 from rejoinder_compiler.emit.lowering import Lowered, LoweredOffer
 
 from ..messages import AssistantMessage, Media, Message, ToolResult
-from ..model import ModelError, ModelSettings
+from ..model import ModelError, ModelSettings, PromptCache
 from .choice import ToolChoice
 from .errors import Feature
 from .families import Family, family_of
 from .servers import Endpoint, Server, server_named
 from .wire import Json, Reader
 
-_SHOWN_MEDIA = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"})
+SHOWN_MEDIA = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"})
+_CACHE_SETTINGS = get_args(PromptCache)
 _EFFORT_BUDGETS = {
     "minimal": 1024,
     "low": 2048,
@@ -25,6 +26,12 @@ _EFFORT_BUDGETS = {
     "xhigh": 24_576,
     "max": 24_576,
 }
+
+
+def read_prompt_cache(setting: Any) -> PromptCache:
+    if setting is not None and setting not in _CACHE_SETTINGS:
+        raise ModelError("bad_request", f'`prompt_cache` is {setting!r}. Use "default", "long" or "off".')
+    return setting or "default"
 
 
 @dataclass(slots=True)
@@ -46,7 +53,7 @@ class Setup:
     withheld: Sequence[str] = ()
     """The wire names of the tools that are sent, but may not be called now."""
     sends_tool_changes: bool = False
-    cache: Literal["default", "long", "off"] | None = None
+    cache: PromptCache | None = None
     """`None` if the requests are to say nothing about caching."""
     cache_control: Json | None = None
     """What marks a breakpoint for Claude."""
@@ -84,7 +91,7 @@ class Setup:
         media = [
             each
             for each in result.media
-            if each.media_type in _SHOWN_MEDIA
+            if each.media_type in SHOWN_MEDIA
             and "media_in_results" not in self.refused
             and not (each.url and not each.is_image and self.server.protocol == "chat")
         ]

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rejoinder_compiler.emit.lowering import LoweredOffer
 from rejoinder_compiler.values.api import write_exactly
 
 from ..messages import AssistantMessage, Message, ToolCall
-from ..model import ModelError, ModelRequest
+from ..model import ModelRequest
 from .billing import Charge, total
 from .choice import read_choice
-from .codec import Codec, Setup
+from .codec import Codec, Setup, read_prompt_cache
 from .errors import Feature
 from .history import EncodedHistory
 from .offers import encoded_offer
@@ -92,13 +93,11 @@ class Conversation:
 
     def _choose_caching(self) -> None:
         setup = self.setup
-        cache = setup.settings.pop("prompt_cache", None)
-        if cache not in (None, "default", "long", "off"):
-            raise ModelError("bad_request", f'`prompt_cache` is {cache!r}. Use "default", "long" or "off".')
-        # Beside the user's own marks, ours could be too many, or in the wrong order of lifetimes.
+        cache = read_prompt_cache(setup.settings.pop("prompt_cache", None))
+        # With the user's own marks, ours could be too many, or in the wrong order of lifetimes.
         if "cache" in setup.refused or (setup.extra_body and b'"cache_control"' in dumps(setup.extra_body)):
             return
-        setup.cache = cache or "default"
+        setup.cache = cache
         if cache != "off" and self.model.takes_cache_control(setup.server):
             setup.cache_control = {"type": "ephemeral"} | ({"ttl": "1h"} if cache == "long" else {})
 
@@ -143,7 +142,7 @@ class Conversation:
             native["withheld"] = list(setup.withheld)
         return AssistantMessage(
             text=reply.text,
-            calls=tuple([self._call(*call) for call in reply.calls]),
+            calls=tuple([decoded_call(setup.lowered, *call) for call in reply.calls]),
             stop=reply.stop,
             usage=total(charges, model, provider),
             model=model,
@@ -163,14 +162,15 @@ class Conversation:
         server = self.setup.server
         return seller_of(model) if server.is_elsewhere else server.provider
 
-    def _call(self, call_id: Any, name: Any, arguments: Any) -> ToolCall:
-        if not isinstance(arguments, str):
-            arguments = "" if arguments is None else write_exactly(arguments)
-        call_id, name = str(call_id or ""), expect(str, name or "")
-        tool = self.setup.lowered.tool_called(name)
-        if tool is None:
-            return ToolCall(call_id, name, arguments)
-        return ToolCall(call_id, tool.name, arguments, tool.decoder.decode(arguments))
+
+def decoded_call(lowered: LoweredOffer, call_id: Any, name: Any, arguments: Any) -> ToolCall:
+    if not isinstance(arguments, str):
+        arguments = "" if arguments is None else write_exactly(arguments)
+    call_id, name = str(call_id or ""), expect(str, name or "")
+    tool = lowered.tool_called(name)
+    if tool is None:
+        return ToolCall(call_id, name, arguments)
+    return ToolCall(call_id, tool.name, arguments, tool.decoder.decode(arguments))
 
 
 def secrets_in(headers: Mapping[str, str]) -> list[str]:

@@ -142,6 +142,10 @@ class Fault(Exception):
         return error
 
 
+def advice_for(kind: ModelFailureKind, server: str, model: str) -> str:
+    return _ADVICE[kind].format(server=server, model=model, key_source="the key")
+
+
 def _advice_on(refusal: str, settings: Collection[str]) -> str | None:
     if "/v1/responses" in refusal:
         return (

@@ -2,9 +2,10 @@
 
 import re
 
-from .wire import Delta, as_object
+from .wire import Delta
 
 OPEN, CLOSE = "<think>", "</think>"
+_JSON_STARTS = ("{", "[")
 # In the middle of a sentence or in quotes, the tag is what the answer talks about.
 _LONE_CLOSE = re.compile(rf"""(?<![ "']){CLOSE}|{CLOSE}(?=\r?\n)""")
 
@@ -12,7 +13,7 @@ _LONE_CLOSE = re.compile(rf"""(?<![ "']){CLOSE}|{CLOSE}(?=\r?\n)""")
 def split_at_lone_close(text: str) -> tuple[str, str]:
     """The thinking and the answer, for chat templates that put the opening `<think>` in the prompt."""
     close = _LONE_CLOSE.search(text) if CLOSE in text else None
-    if close is None or as_object(text) is not None:
+    if close is None or text.lstrip().startswith(_JSON_STARTS):
         return "", text
     thought = text[: close.start()]
     if OPEN in thought or thought.count("`") % 2:
@@ -59,7 +60,8 @@ class ThinkTags:
         """Holds text back until a tag, or the end, shows whether it is thinking. Then gives all of it."""
         self._undecided += [text] if text else []
         recent = "".join(self._undecided[-len(CLOSE) :])
-        if self.may_start_in_thought and not (last or OPEN in recent or CLOSE in recent):
+        is_json = self._undecided[:1] and self._undecided[0].startswith(_JSON_STARTS)
+        if self.may_start_in_thought and not (last or is_json or OPEN in recent or CLOSE in recent):
             return ""
         text = "".join(self._undecided)
         self._undecided, self.may_start_in_thought = [], False
