@@ -11,7 +11,21 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from uuid import UUID
 
 from hypothesis import strategies as st
-from pydantic import BaseModel, ConfigDict, Field, computed_field, create_model
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    Secret,
+    SecretStr,
+    SerializeAsAny,
+    computed_field,
+    create_model,
+    field_serializer,
+    field_validator,
+)
 from typing_extensions import TypedDict
 
 from rejoinder import BaseAgent, tool
@@ -114,6 +128,97 @@ def kinds(leaves=_LEAVES):
     return st.recursive(
         st.sampled_from(leaves) | sets, lambda inner: inner.flatmap(_containers), max_leaves=3
     )
+
+
+SECRET = "MARKER"
+
+
+@dataclasses.dataclass
+class Sample:
+    """One value of a type whose JSON alone does not tell what the value is."""
+
+    annotation: Any
+    given: Any
+    """What a model writes, or a tool returns."""
+    value: Any
+    """What that is once it is validated."""
+
+
+class Price(BaseModel):
+    cents: int
+    card: str
+
+    @field_validator("cents")
+    @classmethod
+    def from_euros(cls, euros):
+        return euros * 100
+
+    @field_serializer("card")
+    def last_digit(self, card):
+        return card[-1]
+
+
+Won, Lost = (create_model(name, score=(int, ...)) for name in ("Won", "Lost"))
+Routed = create_model("Routed", __base__=Lost, margin=(int, ...))
+Login = create_model("Login", user=(str, ...), password=(str, Field(exclude=True)))
+
+
+def _writable_samples(n):
+    text = f"{SECRET}{n}"
+    login = {"user": "ada", "password": text}
+    return [
+        Sample(SecretStr, text, SecretStr(text)),
+        Sample(Secret[list[str]], [text], Secret([text])),
+        Sample(Login, login, Login(**login)),
+        Sample(Annotated[str, PlainSerializer(lambda text: text[-1])], text, text),
+        Sample(Annotated[Path, PlainSerializer(lambda path: path.name)], f"{text}/a", Path(text, "a")),
+        Sample(Price, {"cents": n, "card": text}, Price(cents=n, card=text)),
+        Sample(Annotated[int, AfterValidator(lambda n: n + 1)], n, n + 1),
+        Sample(Annotated[str, BeforeValidator("<{}>".format)], n, f"<{n}>"),
+        Sample(set[str], [*f"{n}xyz"], {*f"{n}xyz"}),
+    ]
+
+
+def _look_alike_samples(n):
+    day, secret = datetime.date.fromordinal(n + 1), SecretStr(f"{SECRET}{n}")
+    unions = [
+        (Won | Lost, [Won(score=n), Lost(score=n), Routed(score=n, margin=1)]),
+        (SerializeAsAny[Lost], [Routed(score=n, margin=1)]),
+        (Decimal | str | int, [Decimal(n), f"0{n}", n]),
+        (str | datetime.date | Colour, [day, str(day), Colour.RED, "red"]),
+        (list[int] | tuple[int, ...] | set[int], [[n], (n,), {n}]),
+        (str | SecretStr, [secret, str(n)]),
+        (Any, [secret, day, (n, Lost(score=n)), Login(user="ada", password=SECRET)]),
+    ]
+    return [Sample(annotation, value, value) for annotation, values in unions for value in values]
+
+
+def _holders(sample):
+    inner, given, value = sample.annotation, sample.given, sample.value
+    box = create_model("Box", content=(inner, Field(alias="Content")))
+    pair = dataclasses.make_dataclass("Pair", [("left", inner), ("right", int)])
+    entry = TypedDict("Entry", {"value": inner})  # noqa: UP013
+    return st.sampled_from(
+        [
+            Sample(list[inner], [given, given], [value, value]),
+            Sample(inner | None, given, value),
+            Sample(dict[int, inner], {1: given}, {1: value}),
+            Sample(tuple[inner, bool], [given, True], (value, True)),
+            Sample(box, {"Content": given}, box.model_construct(content=value)),
+            Sample(pair, {"left": given, "right": 1}, pair(value, 1)),
+            Sample(entry, {"value": given}, {"value": value}),
+        ]
+    )
+
+
+@st.composite
+def samples(draw, *, returned=False):
+    """Only a tool's own code can choose between look-alike members, so those are only `returned`."""
+    n = draw(st.integers(0, 999))
+    sample = draw(st.sampled_from([*_writable_samples(n), *(_look_alike_samples(n) if returned else ())]))
+    for _ in range(draw(st.integers(0, 3))):
+        sample = draw(_holders(sample))
+    return sample
 
 
 _AWKWARD = "output output_ tool schema json model_config _from title type default properties copy date list"

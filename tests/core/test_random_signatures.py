@@ -1,7 +1,14 @@
+import asyncio
+import json
+import tempfile
+
 from hypothesis import given, settings
 
-from random_agents import random_agents
-from scripts import assert_round_trips
+from random_agents import SECRET, random_agents, samples
+from rejoinder import BaseAgent, tool
+from rejoinder.store import RunStore
+from rejoinder.testing import call
+from scripts import assert_round_trips, calling, told
 
 
 @settings(max_examples=120)
@@ -21,3 +28,46 @@ def test_any_signature_gives_exact_records_that_survive_dumps_and_checkpoints(ca
     assert outcome.final_output == case.final_output
     assert_round_trips(outcome)
     assert cls.restore(outcome.checkpoint()) == outcome
+
+
+@settings(max_examples=100)
+@given(samples(), samples(returned=True), samples())
+def test_a_value_is_the_same_wherever_it_is_read(argument, result, answer):
+    got = []
+
+    class Desk(BaseAgent[answer.annotation]):
+        @tool(needs_approval=True)
+        async def act(self, value: argument.annotation) -> result.annotation:
+            got.append(value)
+            return result.given
+
+    async def through_the_store(url):
+        agent = Desk(model=calling(call("act", value=argument.given), then=json.dumps(answer.given)))
+        store = RunStore(url)
+        try:
+            paused = await store.run(agent, "go")
+            stored = await store.get(Desk, paused.run_id)
+            outcome = await store.resume(agent, stored, [stored.outcome.pending[0].approve()])
+            return paused, stored.outcome, outcome, (await store.get(Desk, paused.run_id)).outcome
+        finally:
+            store.close()
+
+    with tempfile.TemporaryDirectory() as folder:
+        paused, stored_pause, outcome, stored = asyncio.run(through_the_store(f"sqlite:///{folder}/runs.db"))
+
+    assert got == [argument.value]
+    for each in (paused, stored_pause, Desk.restore(paused.checkpoint())):
+        assert each.pending[0].value == argument.value
+        assert each.model_dump_json() == paused.model_dump_json()
+    for each in (outcome, stored, Desk.restore(outcome.checkpoint())):
+        [record] = each.tool_responses
+        assert (record.value, record.output, each.final_output) == (
+            argument.value,
+            result.value,
+            answer.value,
+        )
+        assert type(record.output) is type(outcome.tool_responses[0].output)
+        assert each.model_dump_json() == outcome.model_dump_json()
+    [text], output = told(outcome), outcome.model_dump(mode="json")["tool_responses"][0]["output"]
+    assert (text if type(record.output) is str else json.loads(text)) == output
+    assert SECRET not in text + paused.model_dump_json() + outcome.model_dump_json()

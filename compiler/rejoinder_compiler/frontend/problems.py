@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..diagnostics import Diagnostic, Location
-from ..values.unions import look_alikes
 from ..values.value_type import ValueType, value_type
 
 
@@ -52,7 +51,7 @@ class Problems:
         try:
             compiled = value_type(annotation, names)
             _ = compiled.json_schema if model_writes_it else compiled.dumped_schema
-            if model_writes_it and (pair := look_alikes(compiled.schema)):
+            if model_writes_it and (pair := compiled.look_alikes):
                 message = f"in the type of {what}, what a model writes for `{pair[0]}` also fits `{pair[1]}`"
                 fix = 'give each a field that tells them apart, such as `kind: Literal["..."]`'
                 self.add("ambiguous-union", location, message, fix, at=at)

@@ -6,13 +6,24 @@ import operator
 from collections import abc
 from typing import Annotated, Any, ForwardRef, Optional, get_args, get_origin, get_type_hints
 
-from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, OnErrorOmit, RootModel
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    AliasPath,
+    BaseModel,
+    ConfigDict,
+    OnErrorOmit,
+    PlainSerializer,
+    RootModel,
+    WrapSerializer,
+)
 from pydantic import Field as PydanticField
 from pydantic.fields import FieldInfo
 from typing_extensions import is_typeddict
 from typing_inspection.introspection import is_union_origin
 from typing_inspection.typing_objects import is_typealiastype
 
+from ..values.internals import serialized_fields
 from .classes import Class, Field
 from .declared import Agent
 from .names import claim, pascal_case, record_fields
@@ -28,6 +39,13 @@ _CONFIG = ConfigDict(
     defer_build=True,
 )
 _LISTS = (list, set, frozenset, abc.Sequence, abc.Iterable, abc.Set)
+
+
+def _withhold(value: Any) -> Any:
+    raise ValueError("the user's serializer may mask it, and has never met half a value")
+
+
+_WITHHELD = AfterValidator(_withhold)
 
 
 class PartialAnswer:
@@ -47,7 +65,10 @@ class PartialAnswer:
         if origin is Annotated:
             # Half a text or container cannot meet the rules of the whole. Other values need theirs.
             partial = self._partial(arguments[0])
-            return hint if partial is arguments[0] and partial is not str else partial
+            if partial is arguments[0] and partial is not str:
+                return hint
+            is_serialized = any(isinstance(each, PlainSerializer | WrapSerializer) for each in arguments)
+            return Annotated[partial, _WITHHELD] if is_serialized else partial
         if is_typealiastype(hint) and hint not in self._aliases:
             self._aliases.append(hint)
             partial = self._partial(hint.__value__)
@@ -69,8 +90,13 @@ class PartialAnswer:
         name = claim(f"{self._agent.name}Partial{pascal_case(source.__name__)}", self._taken)
         self._names[source] = name
         safe = record_fields(name for name in fields if name.startswith("_") or hasattr(BaseModel, name))
+        serialized = serialized_fields(source)
         optional = [
-            Field(safe.get(key, key), self._optional(key, info), info.description or "")
+            Field(
+                safe.get(key, key),
+                self._optional(key, info, bool({key, "*"} & serialized)),
+                info.description or "",
+            )
             for key, info in fields.items()
             if not (info.exclude or info.exclude_if)
         ]
@@ -79,11 +105,13 @@ class PartialAnswer:
         )
         return name
 
-    def _optional(self, key: str, info: FieldInfo) -> Any:
+    def _optional(self, key: str, info: FieldInfo, is_serialized: bool) -> Any:
         options = PydanticField(
             None, validation_alias=_names_of(key, info), serialization_alias=info.serialization_alias or key
         )
-        return Annotated[Optional[self._partial(info.rebuild_annotation())], _NoneOnError, options]  # noqa: UP045
+        partial = self._partial(info.rebuild_annotation())
+        partial = Annotated[partial, _WITHHELD] if is_serialized else partial
+        return Annotated[Optional[partial], _NoneOnError, options]  # noqa: UP045
 
 
 def _names_of(field: str, info: FieldInfo) -> str | AliasPath | AliasChoices:

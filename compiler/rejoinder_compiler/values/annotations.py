@@ -40,7 +40,9 @@ class Parts:
             if isinstance(each, AfterValidator | BeforeValidator | WrapValidator)
         ]
         validators += self._decorated("field_validators", "model_validators")
-        self._validators = [*map(_identity, validators)]
+        # A class that is used as a validator gives a value its type.
+        self.classes |= {each: None for each in validators if isinstance(each, type)}
+        self._validators = [_identity(each) for each in validators if not isinstance(each, type)]
 
     def is_validator(self, function: Any) -> bool:
         """Whether the user put it on a type. Any other function is a part of the type itself."""
@@ -101,7 +103,7 @@ class Parts:
         if dataclasses.is_dataclass(cls) or is_typeddict(cls) or issubclass(cls, tuple):
             try:
                 return tuple(get_type_hints(cls, localns=self._names, include_extras=True).values())
-            except NameError:
+            except Exception:  # it names what only pydantic could see
                 self.is_complete = False
         return ()
 

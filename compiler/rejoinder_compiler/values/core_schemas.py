@@ -14,6 +14,7 @@ from .schema_nodes import (
     VALIDATORS,
     Node,
     map_children,
+    secret_made_by,
     validated_class,
     with_metadata,
     wrapped,
@@ -36,7 +37,12 @@ def normalised(node: Node, is_validator: Callable[[Any], bool]) -> Node:
     node = map_children(node, lambda child: normalised(child, is_validator))
     if node["type"] in VALIDATORS and is_validator(function):
         return with_metadata(node, CHECK, True)
-    if node["type"] == "generator":  # a record is read many times
+    if (secret := secret_made_by(node)) and not internals.from_pydantic(secret.__get_pydantic_core_schema__):
+        mask = core_schema.plain_serializer_function_ser_schema(
+            internals.secret_serializers()[1], info_arg=True
+        )
+        node.setdefault("serialization", mask)
+    elif node["type"] == "generator":  # a record is read many times
         node["type"] = "list"
     elif node["type"] == "bytes":
         node["metadata"] = {
@@ -80,7 +86,7 @@ def _readable(node: Node) -> Node:
     if node["type"] == "model" and libraries.has_sqlmodel_init(node["cls"]):
         node["custom_init"] = False
         if libraries.is_table(node["cls"]):
-            return wrapped("function-after", _as_row, node)
+            return wrapped("function-after", libraries.as_row, node)
     elif members := _unreadable_members(node):
         by_json = {to_json(member, bytes_mode="base64"): member for member in members}
 
@@ -94,11 +100,6 @@ def _readable(node: Node) -> Node:
     return node
 
 
-def _as_row(model: Any) -> Any:
-    columns = {name: value for name, value in vars(model).items() if name in type(model).model_fields}
-    return libraries.new_row(type(model), columns, model.model_fields_set)
-
-
 def _unreadable_members(node: Node) -> list[Enum]:
     """The members that pydantic does not find by their JSON."""
     if node["type"] == "literal":
@@ -107,4 +108,4 @@ def _unreadable_members(node: Node) -> list[Enum]:
 
 
 def reads_as_declared(node: Node) -> bool:
-    return not _unreadable_members(node) and not libraries.is_table(node.get("cls", object))
+    return not _unreadable_members(node) and not (node["type"] == "model" and libraries.is_table(node["cls"]))

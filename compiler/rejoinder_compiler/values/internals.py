@@ -1,6 +1,6 @@
 """All that relies on more of pydantic than it documents. `tests/core/test_internals.py` checks each part."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
@@ -56,17 +56,26 @@ def type_behind(plain_validator: dict[str, Any]) -> Any:
     return serializer.get("schema") if from_pydantic(serializer.get("function")) else None
 
 
-def decorated(cls: type, *kinds: str) -> Iterator[Callable[..., Any]]:
-    """The class's functions of these kinds, such as `field_validators` and `model_serializers`."""
+def _decorators(cls: type, kinds: tuple[str, ...]) -> Iterator[tuple[Any, Any]]:
     if decorators := getattr(cls, "__pydantic_decorators__", None):
         for kind in kinds:
-            yield from (each.func for each in getattr(decorators, kind).values())
+            yield from ((each.func, each.info) for each in getattr(decorators, kind).values())
     else:  # pydantic leaves the decorators of a plain dataclass or a TypedDict where they were written
         for member in (each for owner in cls.__mro__ for each in vars(owner).values()):
-            if from_pydantic(type(member)) and hasattr(member, "decorator_info"):
-                kind = member.decorator_info.decorator_repr.removeprefix("@")
-                if f"{kind}s" in kinds:
-                    yield member.wrapped
+            info = getattr(member, "decorator_info", None) if from_pydantic(type(member)) else None
+            if info and f"{info.decorator_repr.removeprefix('@')}s" in kinds:
+                yield member.wrapped, info
+
+
+def decorated(cls: type, *kinds: str) -> list[Callable[..., Any]]:
+    """The class's functions of these kinds, such as `field_validators` and `model_serializers`."""
+    return [function for function, _ in _decorators(cls, kinds)]
+
+
+def serialized_fields(cls: type) -> set[str]:
+    """The fields that the class's own serializers write. `*` stands for all."""
+    found = _decorators(cls, ("field_serializers", "model_serializers"))
+    return {name for _, info in found for name in getattr(info, "fields", "*")}
 
 
 _slots = vars(BaseModel)
@@ -76,11 +85,13 @@ _set_extra = _slots["__pydantic_extra__"].__set__
 _set_private = _slots["__pydantic_private__"].__set__
 
 
-def new_model(cls: type[Model], fields: dict[str, Any], extra: Any = None, private: Any = None) -> Model:
+def new_model(
+    cls: type[Model], fields: dict[str, Any], given: Iterable[str], extra: Any = None, private: Any = None
+) -> Model:
     """`model_construct` for fields that are complete and in order. It runs no hook, so it is cheap."""
     model = object.__new__(cls)
     _set_dict(model, fields)
-    _set_fields_set(model, {*fields})
+    _set_fields_set(model, {*given})
     _set_extra(model, extra)
     _set_private(model, private)
     return model

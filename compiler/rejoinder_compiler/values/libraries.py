@@ -3,9 +3,15 @@
 import sys
 from typing import Any
 
+_STATE = "_sa_instance_state"
+
 
 def is_table(cls: Any) -> bool:
     return has_sqlmodel_base(cls) and hasattr(cls, "__table__")
+
+
+def is_row(model: Any) -> bool:
+    return _STATE in model.__dict__ and is_table(type(model))
 
 
 def has_sqlmodel_base(cls: type) -> bool:
@@ -19,11 +25,13 @@ def has_sqlmodel_init(cls: Any) -> bool:
     )
 
 
-def new_row(cls: Any, columns: dict[str, Any], given: set[str]) -> Any:
-    """A row in no session. Its `__init__` validates nothing, and gives it the state that SQLAlchemy needs."""
-    row = cls(**columns)
-    row.model_fields_set.intersection_update(given)
-    return row
+def as_row(model: Any) -> Any:
+    """Gives a table's instance the state that SQLAlchemy needs. Its `__init__` could change the values."""
+    mapper = type(model).__mapper__
+    mapper.registry.configure(cascade=True)
+    vars(model).pop(_STATE, None)  # that of the row which it is a copy of
+    mapper.class_manager.setup_instance(model)
+    return model
 
 
 def as_builtin(value: Any) -> Any:

@@ -15,7 +15,7 @@ _LEAD_IN = (
     r"(?:sure[,.!] )?here(?: is|'s)?(?: (?:the|my) (?:final )?(?:answer|json|output|response|result))?:"
 )
 _FENCED = re.compile(
-    rf"(?:{_LEAD_IN}\s*+)?(`{{3,}}+|~{{3,}}+)(?:[ \t]*+[a-z]++(?!\s*+\1))?((?:(?!\n\1).)*?)\n?\1",
+    rf"(?:{_LEAD_IN}\s*+)?(`{{3,9}}+|~{{3,9}}+)(?:[ \t]*+[a-z]++(?!\s*+\1))?((?:(?!\n\1).)*?)\n?\1",
     re.DOTALL | re.I,
 )
 _MAYBE_NAN = re.compile(r"NaN|Infinity|[eE]\+?[0-9]{3}|\.(?<=[0-9]{300}\.)")

@@ -1,48 +1,64 @@
 """A value as a checkpoint holds it: its tree, and what its public dump showed of it."""
 
-import dataclasses
+import contextlib
 import json
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
+from pydantic_core import PydanticCustomError, ValidationError
+
 from .recorded_schemas import MASK
-from .saved_trees import ABSENT, data_of, is_named, part_of
+from .saved_classes import Classes
+from .saved_trees import ABSENT, Writer, data_of, is_named, part_of, read
 
-_FORM = "$rejoinder.value"
 
+@dataclass(frozen=True, slots=True)
+class Saver:
+    """Saves and restores the values of one type."""
 
-@dataclasses.dataclass
-class Saved:
-    tree: Any
-    is_whole: bool
-    """Whether the tree holds every part. An object that is not data has a gap in its place."""
-    shown: Any = ABSENT
-    """The public dump by field names, if that may differ from the tree. What it lacks was hidden."""
+    classes: Classes
+    is_sensitive: bool
+    show: Callable[[Any], Any]
+    """Gives a value's public dump, by field names."""
+    recheck: Callable[[Any], Any]
+    """Raises unless a value fits the type as it is."""
+    convert: Callable[[Any], Any]
+    """Makes a value of plain data, by field names."""
 
-    @staticmethod
-    def is_form_of(data: Any) -> bool:
-        return isinstance(data, dict) and data.keys() == {_FORM}
+    def save(self, value: Any) -> str:
+        """Text, since the tree may be deeper than a JSON parser allows, or hold NaN or lone surrogates."""
+        writer = Writer(self.classes)
+        saved = {"tree": writer.write(value), "is_whole": writer.is_whole}
+        if self.is_sensitive or writer.may_hide or not writer.is_whole:
+            saved["shown"] = self.show(value)
+        text = json.dumps(saved, ensure_ascii=False, separators=(",", ":"))
+        return text.encode(errors="backslashreplace").decode()
 
-    @classmethod
-    def from_data(cls, data: dict[str, str]) -> "Saved":
-        return cls(**json.loads(data[_FORM]))
+    def restore(self, text: str) -> Any:
+        try:
+            return self._restore(**json.loads(text))
+        except ValidationError:
+            raise
+        except Exception as error:
+            problem: Any = {"type": PydanticCustomError("saved_type", "It cannot be read"), "input": None}
+            raise ValidationError.from_exception_data("saved value", [problem]) from error
 
-    def as_data(self) -> dict[str, str]:
-        """As text: the tree may be deeper than a JSON parser allows, or hold NaN or lone surrogates."""
-        if self.is_whole and self.shown is not ABSENT and self.shown == data_of(self.tree, ABSENT):
-            self.shown = ABSENT
-        parts = {name: part for name, part in vars(self).items() if part is not ABSENT}
-        text = json.dumps(parts, ensure_ascii=False, separators=(",", ":"))
-        return {_FORM: text.encode(errors="backslashreplace").decode()}
+    def _restore(self, tree: Any, is_whole: bool, shown: Any = ABSENT) -> Any:
+        value = self._rebuild(tree, is_whole, shown)
+        # A change of type must not bring to light what was hidden.
+        if shown is not ABSENT and (masked := _hidden_again(tree, shown, self.show(value))) != tree:
+            return self._rebuild(masked, is_whole, shown)
+        return value
 
-    def as_json(self) -> Any:
-        """The whole value with no classes, as its type would read it."""
-        data = data_of(self.tree, self.shown)
-        return None if data is ABSENT else data
-
-    def hide_again(self, now: Any) -> bool:
-        """Put masks where the dump `now` shows what was hidden. Tells whether there was such a place."""
-        before, self.tree = self.tree, _hidden_again(self.tree, self.shown, now)
-        return bool(before != self.tree)
+    def _rebuild(self, tree: Any, is_whole: bool, shown: Any) -> Any:
+        """The very value, if it still fits and lacks nothing public. If not, what its data converts to."""
+        with contextlib.suppress(Exception):
+            value = read(tree, self.classes)
+            self.recheck(value)
+            if is_whole or self.show(value) == shown:
+                return value
+        return self.convert(data_of(tree, shown))
 
 
 def _hidden_again(tree: Any, before: Any, now: Any) -> Any:

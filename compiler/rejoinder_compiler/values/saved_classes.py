@@ -25,18 +25,21 @@ class Classes:
     def __init__(self, declared: Iterable[type]) -> None:
         self._declared: dict[str, type] = {}
         for cls in declared:
-            if cls.__module__.partition(".")[0] not in sys.stdlib_module_names:
+            if _is_data(cls) or cls.__module__.partition(".")[0] not in sys.stdlib_module_names:
                 name = _name_of(cls)
                 while name in self._declared:  # one function may make several
                     name += "+"
                 self._declared[name] = cls
         self._names = {cls: name for name, cls in self._declared.items()}
 
+    def __contains__(self, cls: type) -> bool:
+        return cls in self._names
+
     def name(self, cls: type) -> str | None:
         """`None` for a class whose instances are not data."""
-        if cls not in self._names and (_is_data(cls) or not self._names.keys().isdisjoint(cls.__mro__)):
-            return _name_of(cls)
-        return self._names.get(cls)
+        if cls in self._names:
+            return self._names[cls]
+        return _name_of(cls) if _is_data(cls) or not self._names.keys().isdisjoint(cls.__mro__) else None
 
     def find(self, name: str) -> Any:
         return self._declared.get(name) or next(self._candidates(name), None)
@@ -107,11 +110,11 @@ def _model_of(
         if name in data or not field.is_required()
     }
     extra = data if cls.model_config.get("extra") == "allow" else None
+    model = new_model(
+        cls, fields, given & {*fields, *(extra or ())}, extra, {} if cls.__private_attributes__ else None
+    )
     if libraries.is_table(cls):
-        return libraries.new_row(cls, fields, given)
-    model = new_model(cls, fields, extra, {} if cls.__private_attributes__ else None)
-    model.model_fields_set.intersection_update(given)
-    model.model_fields_set.update(extra or ())
+        libraries.as_row(model)
     if lacks_state or cls.__private_attributes__.keys() - state.keys():
         # The hooks that made what could not be saved may make it again.
         object.__setattr__(model, "__pydantic_private__", None)

@@ -16,14 +16,13 @@ import pathlib
 import re
 import uuid
 import zoneinfo
-from collections.abc import Callable
 from decimal import Decimal
 from enum import Enum
 from functools import cache
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter
-from pydantic_core import MultiHostUrl, Url, to_jsonable_python
+from pydantic import BaseModel
+from pydantic_core import MultiHostUrl, SchemaValidator, Url, to_jsonable_python
 
 from .annotations import SECRETS
 from .recorded_schemas import in_order
@@ -31,6 +30,7 @@ from .saved_classes import BUILTIN_BASES, Classes, instance_of, with_attributes
 
 ABSENT: Any = object()
 
+_DURATION = SchemaValidator({"type": "timedelta"})
 _LOST = {"$": "lost"}
 _JSON_SCALARS = (str, int, float, bool, type(None))
 _WRITTEN_AS_TEXT: dict[str, Any] = {
@@ -43,6 +43,7 @@ _WRITTEN_AS_TEXT: dict[str, Any] = {
         *(ipaddress.IPv6Interface, ipaddress.IPv6Address, ipaddress.IPv6Network),
     )
 }
+_NAMES_OF_TEXTS = {cls: name for name, cls in _WRITTEN_AS_TEXT.items()}
 _MAPPINGS: dict[str, Any] = {
     cls.__name__: cls for cls in (collections.OrderedDict, collections.Counter, dict)
 }
@@ -56,7 +57,7 @@ class Writer:
         self._in_state = False
         self._losses = 0
         self.may_hide = False
-        """Whether it has met an instance, whose class may dump less than it holds."""
+        """Whether it has met an instance that may dump less than it holds, unknown to its declared type."""
 
     @property
     def is_whole(self) -> bool:
@@ -65,6 +66,8 @@ class Writer:
     def write(self, value: Any) -> Any:
         if type(value) in _JSON_SCALARS:
             return value
+        if name := _NAMES_OF_TEXTS.get(type(value)):
+            return _as_text(name, value)
         # Only a hidden part can hold itself, or be this deep.
         if id(value) in self._open or len(self._open) > 120:
             return self._lost()
@@ -83,9 +86,9 @@ class Writer:
             return [item if type(item) in _JSON_SCALARS else self.write(item) for item in value]
         if cls is dict and "$" not in value and all(type(key) is str for key in value):
             return self._each(value)
-        if cls in (Url, MultiHostUrl) or not (name := self._classes.name(cls)):
+        if not (name := self._classes.name(cls)):
             return self._standard(value)
-        self.may_hide = True
+        self.may_hide |= cls not in self._classes
         data = self._instance(value)
         return {"$": name, **data} if data else self._lost()
 
@@ -114,16 +117,16 @@ class Writer:
                 return {"$": name, "value": listed}
         for name, cls in _WRITTEN_AS_TEXT.items():
             if isinstance(value, cls):
-                return {"$": name, "value": _text_of(value), **_details_of(value)}
+                return _as_text(name, value)
         return to_jsonable_python(value) if isinstance(value, str | int | float) else self._lost()
 
     def _instance(self, value: Any) -> dict[str, Any] | None:
+        if isinstance(value, BaseModel):
+            return self._model(value)
         if isinstance(value, Enum):
             return {"value": self.write(value.value)}
         if isinstance(value, SECRETS):
             return {"value": self.write(value.get_secret_value())}
-        if isinstance(value, BaseModel):
-            return self._model(value)
         state = _attributes_of(value)
         if dataclasses.is_dataclass(value):
             fields = {
@@ -136,6 +139,7 @@ class Writer:
             object.__new__(type(value))
         except TypeError:  # it is written in C, and keeps its data out of sight
             return None
+        self.may_hide = True
         return {"attributes": self._each(state)}
 
     def _model(self, model: BaseModel) -> dict[str, Any]:
@@ -144,9 +148,11 @@ class Writer:
         data: dict[str, Any] = {"value": self._each({**fields, **(model.model_extra or {})})}
         if cls.__pydantic_root_model__:
             data["value"] = data["value"]["root"]
-        if unset := [name for name in fields if name not in model.model_fields_set]:
-            data["unset"] = unset
+        if unset := fields.keys() - model.model_fields_set:
+            data["unset"] = sorted(unset)
         private, computed = model.__pydantic_private__ or {}, cls.__pydantic_computed_fields__
+        if not (private or computed):
+            return data
         state = self._state({**private, **{name: held[name] for name in computed if name in held}})
         if computed and _LOST in state.get("state", {}).values():
             with contextlib.suppress(Exception):  # in a hidden field, no dump has computed them
@@ -181,23 +187,14 @@ def _key_text(data: Any) -> str:
     return "None" if data is None or data is ABSENT else json.dumps(data)
 
 
-def _text_of(value: Any) -> Any:
-    return (
-        to_jsonable_python(value)
-        if isinstance(value, datetime.date | datetime.time | datetime.timedelta | re.Pattern)
-        else str(value)
-    )
-
-
-def _details_of(value: Any) -> dict[str, Any]:
-    """What its text leaves out."""
-    if (
-        isinstance(value, datetime.datetime)
-        and isinstance(value.tzinfo, zoneinfo.ZoneInfo)
-        and value.tzinfo.key
-    ):
-        return {"zone": value.tzinfo.key, "fold": value.fold}
-    return {"flags": value.flags} if isinstance(value, re.Pattern) else {}
+def _as_text(name: str, value: Any) -> dict[str, Any]:
+    if isinstance(value, datetime.datetime) and (zone := getattr(value.tzinfo, "key", None)):
+        return {"$": name, "value": value.isoformat(), "zone": zone, "fold": value.fold}
+    if isinstance(value, datetime.date | datetime.time):
+        return {"$": name, "value": value.isoformat()}
+    if isinstance(value, re.Pattern):
+        return {"$": name, "value": to_jsonable_python(value.pattern), "flags": value.flags}
+    return {"$": name, "value": to_jsonable_python(value) if name == "timedelta" else str(value)}
 
 
 def read(tree: Any, classes: Classes) -> Any:
@@ -244,15 +241,12 @@ def read(tree: Any, classes: Classes) -> Any:
 def _from_text(cls: Any, tree: dict[str, Any]) -> Any:
     if cls is re.Pattern:
         return re.compile(tree["value"], tree["flags"])
-    if cls.__module__ != "datetime":
-        return cls(tree["value"])
-    value = _adapter(cls).validate_python(tree["value"])
+    if cls is datetime.timedelta:
+        return _DURATION.validate_python(tree["value"])
+    value = getattr(cls, "fromisoformat", cls)(tree["value"])
     return (
         value.replace(tzinfo=zoneinfo.ZoneInfo(tree["zone"]), fold=tree["fold"]) if "zone" in tree else value
     )
-
-
-_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def part_of(container: Any, key: Any) -> Any:

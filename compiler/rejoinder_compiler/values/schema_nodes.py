@@ -59,12 +59,16 @@ def with_metadata(node: Node, key: str, value: Any) -> Node:
 
 
 def is_secret(node: Node) -> bool:
-    """Whether pydantic masks it, or it makes an instance of a secret's class."""
-    if "serialization" in node and node["serialization"].get("function") in secret_serializers():
-        return True
+    """Whether pydantic masks it, or it makes a secret and has a serializer of its own."""
+    serializer = node.get("serialization")
+    return bool(serializer and (serializer.get("function") in secret_serializers() or secret_made_by(node)))
+
+
+def secret_made_by(node: Node) -> Any:
+    """The class, if the node's function is a secret's class or one of its methods."""
     maker = node.get("function", {}).get("function")
     made = getattr(maker, "__self__", maker)
-    return isinstance(made, type) and issubclass(made, SECRETS) and "serialization" in node
+    return made if isinstance(made, type) and issubclass(made, SECRETS) else None
 
 
 def is_masked(node: Node) -> bool:

@@ -15,7 +15,7 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from . import libraries
-from .internals import from_pydantic
+from .internals import from_pydantic, new_model
 
 MAX_LAZY_ITEMS = 1_000_000
 
@@ -68,15 +68,16 @@ class _Copier:
         return self.model(value) if isinstance(value, BaseModel) else self.other(value)
 
     def model(self, value: BaseModel) -> Any:
-        cls = type(value)
-        if hasattr(cls, "__table__") and libraries.is_table(cls):
-            return libraries.new_row(cls, self.fields(cls, _columns_of(value)), value.model_fields_set)
+        cls, is_row = type(value), libraries.is_row(value)
+        fields = self.fields(cls, _columns_of(value) if is_row else value.__dict__)
         # Private attributes are shared: they are never dumped, and may be locks or connections.
-        model = value.__copy__()
-        model.__dict__.update(self.fields(cls, value.__dict__))
-        if model.__pydantic_extra__:
-            model.__pydantic_extra__.update(self.copy(model.__pydantic_extra__))
-        return model
+        extra, private = self.copy(value.__pydantic_extra__), value.__pydantic_private__
+        if cls.__copy__ is not BaseModel.__copy__:  # it has more to copy
+            model = value.__copy__()
+            vars(model).update(fields)
+            return model
+        model = new_model(cls, fields, value.model_fields_set, extra, private and {**private})
+        return libraries.as_row(model) if is_row else model
 
     def fields(self, cls: type, values: dict[str, Any]) -> Any:
         return self.copy(values)
@@ -132,36 +133,43 @@ without_nan = _WithoutNan().copy
 class ResultReader(_Copier):
     """Copies what Python code made into plain values, and reads what is lazy to its end."""
 
-    unchanged = _IMMUTABLE - {str}
-
     def __init__(self, declared: Collection[type], reads_objects: bool) -> None:
         """`reads_objects` tells that the type's validators may want an object as it is."""
         self._declared = declared
         self._reads_objects = reads_objects
+        self._excluded: dict[type, set[str]] = {}
         self._room = MAX_LAZY_ITEMS
         self.shares_objects = False
         """Whether the copy holds objects that were not copied."""
 
     def copy(self, value: Any) -> Any:
-        kind, same = type(value), self.unchanged
-        if kind is str:
-            return value if value.isascii() else _escaped(value)
+        kind, same, visit = type(value), self.unchanged, self.copy
         if kind is dict:
             return {
-                key if type(key) is str and key.isascii() else self.copy(key): (
-                    item if type(item) in same else self.copy(item)
+                key if type(key) is str and key.isascii() else visit(key): (
+                    item if (item.isascii() if type(item) is str else type(item) in same) else visit(item)
                 )
                 for key, item in value.items()
             }
-        return super().copy(value)
+        if kind is list:
+            return [
+                item if (item.isascii() if type(item) is str else type(item) in same) else visit(item)
+                for item in value
+            ]
+        if kind is str:
+            return value if value.isascii() else _escaped(value)
+        if kind in same:
+            return value
+        return self.model(value) if isinstance(value, BaseModel) else self.other(value)
 
     def fields(self, cls: type, values: dict[str, Any]) -> Any:
-        declared = getattr(cls, "__pydantic_fields__", {})
+        if cls not in self._excluded:
+            declared = getattr(cls, "__pydantic_fields__", {})
+            self._excluded[cls] = {name for name, field in declared.items() if field.exclude}
+        if not (excluded := self._excluded[cls]):
+            return self.copy(values)
         return {
-            name: item
-            if type(item) in self.unchanged
-            else (snapshot(item) if name in declared and declared[name].exclude else self.copy(item))
-            for name, item in values.items()
+            name: snapshot(item) if name in excluded else self.copy(item) for name, item in values.items()
         }
 
     def unknown(self, value: Any) -> Any:
@@ -187,10 +195,14 @@ class ResultReader(_Copier):
         return value
 
     def _is_lazy(self, value: Any) -> bool:
-        """A query set is. A data frame, text or a network can be iterated too, but is more than its items."""
+        """A query set is. A data frame or a row can be iterated too, but is more than its items."""
         is_whole = (
             isinstance(value, str | bytes | bytearray | Mapping | deque)
             or hasattr(value, "keys")
+            or hasattr(value, "_fields")
+            or any(
+                cls in self._declared for cls in type(value).__mro__ if cls.__module__ != "collections.abc"
+            )
             or type(value).__module__ == "ipaddress"
             or from_pydantic(type(value))
         )

@@ -10,6 +10,7 @@ from pydantic_core import SchemaValidator, to_json
 from .core_schemas import validator_of
 from .schema_nodes import CLASSES, FIELD_LISTS, VALIDATORS, Node, nodes
 
+_IMPORTED_BASE = ("rejoinder.mcp.models", "ImportedModel")
 _NO_RULES = ("metadata", "serialization", "ref", "strict")
 
 
@@ -27,12 +28,22 @@ class Shapes:
     """Compares the parts of one schema."""
 
     def __init__(self, schema: Node) -> None:
-        self._definitions = {each["ref"]: each for each in schema.get("definitions", ())}
+        self._definitions = {
+            each["ref"]: each for node in nodes(schema) for each in node.get("definitions", ())
+        }
 
     def members(self, union: Node) -> list[Node]:
         """None, if the user has said that the first to fit is the one."""
         choices = () if union.get("mode") == "left_to_right" else union["choices"]
-        return [self._resolved(each[0] if isinstance(each, tuple) else each) for each in choices]
+        members = [self._resolved(each[0] if isinstance(each, tuple) else each) for each in choices]
+        return [each for each in members if not self._is_imported(each)]
+
+    def _is_imported(self, node: Node) -> bool:
+        """An imported tool's arguments go on as the JSON that was written, so their class decides nothing."""
+        if node["type"] == "list" and "items_schema" in node:
+            node = self._resolved(node["items_schema"])
+        bases = getattr(_class_in(node).get("cls"), "__mro__", ())
+        return any((base.__module__, base.__name__) == _IMPORTED_BASE for base in bases)
 
     def _resolved(self, node: Node) -> Node:
         while node["type"] in ("definition-ref", "default"):
@@ -41,9 +52,7 @@ class Shapes:
 
     def names(self, one: Node, other: Node) -> tuple[str, str] | None:
         """The two classes that differ, where the members are such classes or lists of them."""
-        while (
-            "items_schema" in one and "items_schema" in other and "tuple" not in (one["type"], other["type"])
-        ):
+        if "items_schema" in one and "items_schema" in other and "tuple" not in (one["type"], other["type"]):
             one, other = self._resolved(one["items_schema"]), self._resolved(other["items_schema"])
         if "cls" in one and "cls" in other and one["cls"] is not other["cls"]:
             return one["cls"].__name__, other["cls"].__name__

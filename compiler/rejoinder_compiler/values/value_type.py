@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, Flag
 from functools import cached_property, lru_cache
 from operator import is_
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, GetCoreSchemaHandler, GetJsonSchemaHandler, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import (
     CoreSchema,
-    PydanticCustomError,
     SchemaSerializer,
     SchemaValidator,
     ValidationError,
@@ -21,17 +20,20 @@ from pydantic_core import (
 )
 from typing_inspection.introspection import is_union_origin
 
-from . import core_schemas, internals, saved_trees
+from . import core_schemas, internals
 from . import recorded_schemas as recorded
 from .annotations import Parts
 from .core_schemas import validator_of
 from .model_text import MAX_NESTING, holds_nan, nests_too_deep
 from .omittable import is_omittable
-from .saved import Saved
-from .saved_classes import Classes
 from .schema_nodes import Node, has_own_serializer, is_hidden, keeps_extras, nodes
 from .snapshots import ResultReader, Unrecordable, snapshot, without_nan
+from .unions import look_alikes
 
+if TYPE_CHECKING:
+    from .saved import Saver
+
+_SAVED = "$rejoinder.value"
 _SCALARS = (str, int, bool, float, type(None))
 _DUMP_OPTIONS = """
     include exclude context exclude_unset exclude_defaults exclude_none exclude_computed_fields round_trip
@@ -173,6 +175,11 @@ class ValueType:
     def dumped_schema(self) -> dict[str, Any]:
         return json_schema_of(self._recorded, "serialization")
 
+    @cached_property
+    def look_alikes(self) -> tuple[str, str] | None:
+        """Two members of a union that a model has no way to tell apart."""
+        return look_alikes(self.schema) if "union" in self._kinds else None
+
     @property
     def has_default_factories(self) -> bool:
         return any("default_factory" in node for node in self._nodes)
@@ -257,48 +264,35 @@ class ValueType:
         """JSON data that holds all of a published value, secrets included."""
         if type(value) is self.annotation and type(value) in _SCALARS:
             return value
-        writer = saved_trees.Writer(self._classes)
-        saved = Saved(writer.write(value), is_whole=writer.is_whole)
-        if not writer.is_whole or writer.may_hide or self.is_sensitive:
-            saved.shown = self._shown(value)
-        return saved.as_data()
+        return {_SAVED: self._saver.save(value)}
 
     def restore(self, data: Any) -> Any:
         """What `save` was given, as the type is now. Raises `ValidationError` if that cannot hold it."""
-        if not Saved.is_form_of(data):
-            return self.restore_version_1(data)
-        try:
-            saved = Saved.from_data(data)
-            value = self._rebuild(saved)
-            # A change of type must not bring to light what was hidden.
-            if saved.shown is not saved_trees.ABSENT and saved.hide_again(self._shown(value)):
-                value = self._rebuild(saved)
-        except ValidationError:
-            raise
-        except Exception as error:
-            problem: Any = {"type": PydanticCustomError("saved_type", "It cannot be read"), "input": None}
-            raise ValidationError.from_exception_data("saved value", [problem]) from error
-        return value
+        if isinstance(data, dict) and data.keys() == {_SAVED}:
+            return self._saver.restore(data[_SAVED])
+        return self.restore_version_1(data)
 
     def restore_version_1(self, data: Any) -> Any:
-        """From the plain JSON that a checkpoint of version 1 holds."""
+        """From plain JSON, which is all that a checkpoint of version 1 holds."""
         return self._restorer.validate_json(to_json(data))
 
-    def _rebuild(self, saved: Saved) -> Any:
-        """The very value if it still fits. If not, its data goes through the type's own conversions."""
-        with contextlib.suppress(Exception):
-            value = saved_trees.read(saved.tree, self._classes)
-            self._recheck(value, strict=True)
-            if self._dumps_cleanly(value) and (saved.is_whole or self._shown(value) == saved.shown):
-                return value
-        return self._restorer.validate_json(to_json(saved.as_json()), by_name=True, by_alias=False)
-
-    def _shown(self, value: Any) -> Any:
-        return from_json(self._dumper.to_json(value, by_alias=False, warnings=False))
-
     @cached_property
-    def _classes(self) -> Classes:
-        return Classes(self._parts.classes)
+    def _saver(self) -> "Saver":
+        # Most runs save nothing.
+        from .saved import Saver
+        from .saved_classes import Classes
+
+        def show(value: Any) -> Any:
+            return from_json(self._dumper.to_json(value, by_alias=False, warnings=False))
+
+        def recheck(value: Any) -> None:
+            self._recheck(value, strict=True)
+            self._public_json(value)
+
+        def convert(data: Any) -> Any:
+            return self._restorer.validate_json(to_json(data), by_name=True, by_alias=False)
+
+        return Saver(Classes(self._parts.classes), self.is_sensitive, show, recheck, convert)
 
     def coerce(self, value: Any) -> Any:
         """Give a default its declared type. As in pydantic, the user's validators do not run on it."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic_core import ValidationError
+from pydantic_core import ValidationError, from_json
 
 from rejoinder_compiler.api import Parameter
 from rejoinder_compiler.values.api import Invalid, ReadFailed, Unrecordable, describe, pin_generated, snapshot
@@ -112,7 +112,9 @@ def success(call: Call, output: Any) -> Succeeded:
     # MCP content, for one, reads better as its own text than as JSON that quotes it.
     if own_text := getattr(type(output), "__rejoinder_text__", None):
         text = own_text(output)
-    return Succeeded(call.id, output if type(output) is str else text, recorded, elapsed_ms(call.started_at))
+    elif type(output) is str and text.startswith('"'):
+        text = from_json(text) if call.tool.returns.is_sensitive else output  # a serializer may mask it
+    return Succeeded(call.id, text, recorded, elapsed_ms(call.started_at))
 
 
 def reason_of(error: Exception) -> str:

@@ -36,7 +36,7 @@ _set_unpublished = vars(FrozenModel)["_unpublished"].__set__
 
 def fill(model: type[Model], values: dict[str, Any], hidden: Any = None) -> Model:
     """An instance of values that are validated, complete and in field order."""
-    instance = new_model(model, values)
+    instance = new_model(model, values, values)
     _set_unpublished(instance, hidden)
     return instance
 
