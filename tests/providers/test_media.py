@@ -1,16 +1,24 @@
 """Images and PDFs in a tool's result."""
 
 import json
+from dataclasses import dataclass
+from typing import Any
 
 import pytest
+from pydantic import BaseModel, Field
+from pydantic.alias_generators import to_camel
 
+from importer.importing import imported
+from providers import fake
 from providers.fake import CODECS, HELLO, ask, named, refusal, says
 from providers.sdk_types import valid_for_sdk
+from rejoinder import BaseAgent, tool
 from rejoinder.messages import AssistantMessage, Media, ToolCall, ToolResult
 from rejoinder.providers import Anthropic, Gemini, OpenAIChat, OpenAIResponses
+from rejoinder.testing import ScriptedModel, call
 
 every_codec = pytest.mark.parametrize("codec", CODECS)
-IMAGE, PDF = Media.image(b"\x89PNG pixels", "image/png"), Media.pdf(b"%PDF pages")
+IMAGE, PDF = Media.image(b"\x89PNG \xff\xfe\xfb pixels", "image/png"), Media.pdf(b"%PDF pages")
 
 
 def turn(*media):
@@ -64,3 +72,99 @@ async def test_a_model_that_reads_only_text_is_asked_again_without_them(server):
     await ask(OpenAIChat("m", base_url=server.url, server="deepseek"), *turn(IMAGE))
     assert [IMAGE.as_base64() in json.dumps(seen.body) for seen in server.seen] == [True, False]
     assert "cannot be shown" in json.dumps(server.last)
+
+
+@dataclass
+class Figure:
+    image: Media
+
+
+class Page(BaseModel, alias_generator=to_camel, validate_by_name=True):
+    title: str
+    figures: list[Figure]
+    more: dict[str, Any] = {}
+    original: Media | None = Field(None, exclude=True)
+
+
+HIDDEN = Media.image(b"the whole screen", "image/png")
+LOOKALIKE = {"media_type": "image/png", "data": None, "url": "http://127.0.0.1/a.png", "name": None}
+
+
+class Browser(BaseAgent):
+    @tool
+    def shoot(self) -> Media:
+        """Take a picture."""
+        return IMAGE
+
+    @tool
+    def read(self) -> Page:
+        """Read the page."""
+        more = {"pdf": PDF, "data": LOOKALIKE, "notes": Media(media_type="text/plain", data=b"In words.")}
+        return Page(title='A "}" page', figures=[Figure(IMAGE)], more=more, original=HIDDEN)
+
+    @tool
+    def film(self, megabytes: int) -> Media:
+        """Take a large picture."""
+        return Media.image(bytes(megabytes * 10**6), "image/png")
+
+    @tool(needs_approval=True)
+    def buy(self) -> bool:
+        """Buy it."""
+        return True
+
+
+@every_codec
+async def test_a_tools_image_is_shown_also_after_a_checkpoint(server, codec):
+    server.script(fake.calls_many(codec, ("a", "shoot", {}), ("b", "buy", {})), says(codec, "Done."))
+    agent = Browser(model=named(codec, "m", server))
+    paused = Browser.restore((await agent.run("Go.")).checkpoint())
+    done = await agent.resume(paused, [paused.pending[0].approve()])
+    assert done.tool_responses[0].output == IMAGE
+    assert Browser.Response.model_validate_json(done.model_dump_json()).tool_responses[0].output == IMAGE
+    again = await agent.run("Again.", previous=Browser.restore(done.checkpoint()))
+    await agent.run("Again.", previous=Browser.restore(again.checkpoint()))
+    assert [json.dumps(seen.body).count(IMAGE.as_base64()) for seen in server.seen] == [0, 1, 1, 1]
+
+
+async def test_media_inside_a_result_is_shown_unless_it_is_hidden_or_only_looks_like_it():
+    model = ScriptedModel([[call("read")], "Done."])
+    response = await Browser(model=model)("Go.")
+    result = model.requests[1].messages[-1]
+    assert result.media == (IMAGE, PDF)
+    assert json.loads(result.content) == {
+        "title": 'A "}" page',
+        "figures": [{"image": {"attachment": 1, "media_type": "image/png"}}],
+        "more": {
+            "pdf": {"attachment": 2, "media_type": "application/pdf", "name": "document.pdf"},
+            "data": LOOKALIKE,
+            "notes": {"text": "In words.", "media_type": "text/plain"},
+        },
+    }
+    assert Browser.restore(response.checkpoint()).tool_responses[0].output.figures == [Figure(IMAGE)]
+
+
+async def test_files_have_a_limit_of_their_own():
+    model = ScriptedModel([[call("film", megabytes=10), call("film", megabytes=25)], "Done."])
+    response = await Browser(model=model)("Go.")
+    assert len(response.tool_responses) == 1 and "the limit is 24,000,000" in response.failed_calls[0].message
+
+
+def test_an_mcp_tools_images_and_pdfs_are_shown(tmp_path):
+    blocks = [
+        {"type": "image", "data": IMAGE.as_base64(), "mimeType": "image/png"},
+        {"type": "image", "data": "not base64!", "mimeType": "image/png"},
+        {
+            "type": "resource",
+            "resource": {"uri": "a", "blob": PDF.as_base64(), "mimeType": "application/pdf"},
+        },
+    ]
+
+    class Local(imported(tmp_path, [{"name": "shoot"}], "--no-approval").Tools):
+        async def call_tool(self, name, arguments):
+            return {"content": blocks}
+
+    model = ScriptedModel([[call("shoot")], "Done."])
+    response = Local(model=model).run_sync("Go.")
+    result = model.requests[1].messages[-1]
+    assert result.media == (IMAGE, PDF) and IMAGE.as_base64() not in result.content
+    assert response.tool_responses[0].output.content[0].data == IMAGE.as_base64()

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from .._types.outcomes import Failure, Status
 from .._types.records import CallFailureKind, WaitingFor
 from .._types.usage import ModelCall
-from ..messages import AssistantMessage, UserMessage, encodable
+from ..messages import AssistantMessage, Media, UserMessage, encodable
 from .journal import Call, Entry, Journal
 
 Add: TypeAlias = Callable[[Journal, Entry], None]
@@ -129,8 +129,11 @@ class Succeeded:
     """What the model is told."""
     output: Any = None
     duration_ms: float = 0.0
+    media: tuple[Media, ...] = ()
+    """What the model is shown."""
 
     def apply(self, journal: Journal) -> None:
+        journal.unfinished[self.call_id].media = self.media
         journal.finish(self.call_id, "done", self.result, self.duration_ms).output = self.output
 
 

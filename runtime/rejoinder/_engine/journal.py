@@ -13,7 +13,7 @@ from rejoinder_compiler.api import Callee, CompiledAgent, Tool
 from .._types.outcomes import Failure, Status
 from .._types.records import CallFailureKind
 from .._types.usage import ModelCall, Usage, add_up
-from ..messages import Message, ToolResult
+from ..messages import Media, Message, ToolResult
 
 Phase = Literal["new", "needs_approval", "needs_result", "approved", "running", "linked", "done", "failed"]
 
@@ -47,6 +47,7 @@ class Call:
     output: Any = None
     result: str = ""
     """What the model is told."""
+    media: tuple[Media, ...] = ()
     kind: CallFailureKind | None = None
     message: str = ""
     exception: BaseException | None = None
@@ -106,7 +107,8 @@ class Journal:
         call.phase, call.result, call.duration_ms = phase, result, duration_ms
         if not self.unfinished:
             for each in self.unanswered:
-                self.messages.append(ToolResult(each.id, each.name, each.result, each.phase == "failed"))
+                is_error = each.phase == "failed"
+                self.messages.append(ToolResult(each.id, each.name, each.result, is_error, each.media))
             self.unanswered = []
         return call
 

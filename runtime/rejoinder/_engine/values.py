@@ -10,11 +10,14 @@ from pydantic_core import ValidationError, from_json
 from rejoinder_compiler.api import Parameter
 from rejoinder_compiler.values.api import Invalid, ReadFailed, Unrecordable, describe, pin_generated, snapshot
 
+from ..messages import Media
 from .entries import CallFailed, Succeeded, elapsed_ms, failed
 from .journal import Call
+from .media import split_media
 
 MAX_ARGUMENT_CHARS = 8_000_000
 MAX_RESULT_CHARS = 8_000_000
+MAX_MEDIA_BYTES = 24_000_000
 
 log = logging.getLogger("rejoinder")
 
@@ -107,14 +110,16 @@ def result_of(call: Call, output: Any) -> Succeeded | CallFailed:
 def success(call: Call, output: Any) -> Succeeded:
     """For the copy of an output that validation gave. Raises `ValueError` if it cannot be recorded."""
     recorded, text = call.tool.returns.publish(output)
-    if len(text) > MAX_RESULT_CHARS:
-        raise TooLarge(f"It has {len(text):,} characters, and the limit is {MAX_RESULT_CHARS:,}")
-    # MCP content, for one, reads better as its own text than as JSON that quotes it.
-    if own_text := getattr(type(output), "__rejoinder_text__", None):
-        text = own_text(output)
-    elif type(output) is str and text.startswith('"'):
-        text = from_json(text) if call.tool.returns.is_sensitive else output  # a serializer may mask it
-    return Succeeded(call.id, text, recorded, elapsed_ms(call.started_at))
+    media: tuple[Media, ...] = ()
+    if type(output) is str and text.startswith('"'):
+        told = from_json(text) if call.tool.returns.is_sensitive else output  # a serializer may mask it
+    else:
+        told, media = split_media(recorded, text)
+    if (size := len(told if media else text)) > MAX_RESULT_CHARS:
+        raise TooLarge(f"It has {size:,} characters, and the limit is {MAX_RESULT_CHARS:,}")
+    if media and (size := sum(len(each.data or b"") for each in media)) > MAX_MEDIA_BYTES:
+        raise TooLarge(f"Its files have {size:,} bytes, and the limit is {MAX_MEDIA_BYTES:,}")
+    return Succeeded(call.id, told, recorded, elapsed_ms(call.started_at), media)
 
 
 def reason_of(error: Exception) -> str:

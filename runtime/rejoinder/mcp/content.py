@@ -1,10 +1,13 @@
 """The result of a tool that declares no output schema."""
 
+import base64
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 from pydantic_core import from_json, to_json
+
+from ..messages import Media
 
 
 def _absent(value: Any) -> bool:
@@ -84,12 +87,32 @@ class Content(_Wire):
             lines.append(to_json(self.structured_content).decode())
         return "\n".join(lines) or "Done; the tool returned nothing."
 
+    def __rejoinder_media__(self) -> tuple[Media, ...]:
+        """What the model is shown."""
+        return tuple(filter(None, map(_media_of, self.content)))
+
 
 def _describe(block: Block) -> str:
     if isinstance(block, TextContent):
         return block.text
     # A model can make nothing of base64, and would pay for every character.
     return block.model_dump_json(exclude={"data": True, "resource": {"blob"}})
+
+
+def _media_of(block: Block) -> Media | None:
+    if isinstance(block, ImageContent):
+        media_type, data = block.mime_type, block.data
+    elif isinstance(block, EmbeddedResource) and block.resource.blob and block.resource.mime_type:
+        media_type, data = block.resource.mime_type, block.resource.blob
+    else:
+        return None
+    try:
+        content = base64.b64decode(data)
+    except ValueError:
+        return None
+    return (
+        Media.pdf(content) if media_type == "application/pdf" else Media(media_type=media_type, data=content)
+    )
 
 
 def _repeats(text: str, data: Any) -> bool:
