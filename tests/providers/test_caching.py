@@ -1,7 +1,11 @@
 """Where requests are marked for caching, and that each starts with the one before."""
 
 import json
+import re
+import subprocess
+import sys
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
@@ -146,3 +150,11 @@ async def test_the_users_own_marks_are_the_only_ones(server):
 async def test_a_wrong_setting_is_named(server, value):
     with pytest.raises(ModelError, match=r"`prompt_cache` is .* Use"):
         await ask(named(Anthropic, "m", server), prompt_cache=value)
+
+
+def test_a_ten_turn_loop_is_billed_far_less_by_the_simulated_cache():
+    script = Path(__file__).parents[2] / "benchmarks" / "caching.py"
+    table = subprocess.run(
+        [sys.executable, script, "--peers"], capture_output=True, text=True, check=True
+    ).stdout
+    assert float(re.search(r"caching off.* ([\d.]+)x", table)[1]) >= 3.5

@@ -79,10 +79,10 @@ class Conversation:
         self.choice = self.words = None
         """The choice that a reply is checked against, and the words that ask for it."""
         # As a default of the model it would force a call on every turn.
-        self._is_for_first_turn = asked is not None and "tool_choice" not in request.settings
-        if asked is None or (self._is_for_first_turn and request.turn):
-            self._is_for_first_turn = False
-        elif choice := read_choice(asked, request.offer, lowered):
+        is_default = "tool_choice" not in request.settings
+        asked = None if is_default and request.turn else asked
+        self._is_for_first_turn = is_default and asked is not None
+        if choice := read_choice(asked, request.offer, lowered):
             if "tool_choice" in setup.refused or (choice.mode == "required" and not model.can_force(setup)):
                 self.choice, self.words = choice, choice.words
             else:

@@ -1,15 +1,16 @@
 """A conversation's messages in a protocol's JSON, each encoded once."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from operator import is_
-from typing import NamedTuple
 
 from ..messages import Message, UserMessage
 from .codec import Codec, Setup
 from .wire import Json, dumps
 
 
-class _Turn(NamedTuple):
+@dataclass(slots=True)
+class _Turn:
     """A reply, and all that follows it up to the next. It is where one request ended."""
 
     messages_end: int

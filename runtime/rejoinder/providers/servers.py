@@ -180,7 +180,7 @@ SERVERS = {
         key_variables=("ANTHROPIC_FOUNDRY_API_KEY",),
     ),
     "bedrock": _bedrock(_OPENAI, "/openai/v1"),
-    "bedrock-chat": _bedrock(_compatible("", "", ""), "/v1"),
+    "bedrock-chat": _bedrock(_compatible("Bedrock", "aws", ""), "/v1"),
     "bedrock-anthropic": _bedrock(
         # Whether it takes strict schemas varies by model.
         replace(_ANTHROPIC, profile=replace(profiles.ANTHROPIC, strict=None)),
@@ -295,6 +295,7 @@ def _address(url: str, api_root: str) -> tuple[str, str] | None:
     return f"{parts.scheme}://{parts.netloc}{path}", parts.query
 
 
+@lru_cache(maxsize=256)
 def seller_of(model: str) -> str:
     """Whose prices hold for a model at an unknown server. One with open weights may be running for free."""
     sold = _SOLD_ONLY_BY.match(model)

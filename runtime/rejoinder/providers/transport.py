@@ -18,7 +18,7 @@ from .conversation import Conversation, secrets_in
 from .errors import Fault, from_error_reply, from_status, request_id_in
 from .pool import current_pool
 from .sse import EventSplitter, SurrogateMender
-from .wire import MALFORMED, ErrorReply, Json, Reader, Reply, as_object, expect, with_fields
+from .wire import MALFORMED, ErrorReply, Json, Reader, Reply, as_object, with_fields
 
 logger = logging.getLogger("rejoinder")
 
@@ -212,7 +212,7 @@ class _Attempt:
             body: Json = self._reader.parse(data)
         except ValueError:
             body = self._reader.parse((mender or SurrogateMender()).mend(data))
-        if expect(dict, body).get("error") or "error" in (body.get("type"), body.get("object")):
+        if body.get("error") or body.get("type") == "error" or body.get("object") == "error":
             self._reader.note_usage(body)
             raise ErrorReply(body)
         return body

@@ -123,6 +123,8 @@ def expect(kind: type[T], value: Any) -> T:
 
 def count(*parts: Any) -> int | None:
     """The sum of the token counts that were reported, or `None` if none was."""
+    if parts == (None,):
+        return None
     total = None
     for part in parts:
         if type(part) in (int, float) and 0 <= part < 2**53:
