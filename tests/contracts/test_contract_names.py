@@ -6,7 +6,9 @@ import os
 import subprocess
 import sys
 from decimal import Decimal
+from enum import IntEnum, IntFlag
 from pathlib import Path
+from typing import Literal
 
 import pytest
 from pydantic import create_model
@@ -117,3 +119,17 @@ def test_wrong_calls():
     for wrong in (int, BaseAgent):
         with pytest.raises(TypeError, match="is not an agent"):
             export(wrong)
+
+
+@pytest.mark.parametrize(
+    ("key", "names"),
+    [
+        (IntEnum("Level", ["LOW", "HIGH"]), {"enum": ["1", "2"]}),
+        (Literal[1, "all"], {"enum": ["1", "all"]}),
+        (IntFlag("Rights", ["READ", "WRITE"]), None),  # 3 is a key too
+    ],
+)
+def test_numbered_keys_are_listed_as_json_writes_them(key, names):
+    found = definitions(agent(count=plain(model(totals=dict[key, int]), by=dict[key, int])))
+    assert found["Order"]["properties"]["totals"].get("propertyNames") == names
+    assert found["ShopCountArguments"]["properties"]["by"].get("propertyNames") == names

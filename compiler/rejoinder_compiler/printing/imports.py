@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 
 from .layout import WIDTH
 
@@ -13,7 +14,7 @@ class Imports:
         `whole` has the modules to import as modules, each with the name to give it.
         """
         self._whole = whole
-        self._package = package.split(".") if package else []
+        self._package = package
         self._taken = set(declared)
         self._local: dict[tuple[str, str], str] = {}
 
@@ -34,7 +35,7 @@ class Imports:
         for (module, name), local in sorted(self._local.items(), key=lambda each: (bool(each[0][1]), each)):
             if module != "builtins" or local != name:
                 spelled = local if local == (name or module) else f"{name or module} as {local}"
-                by_module.setdefault(self._relative(module), []).append(spelled)
+                by_module.setdefault(relative(module, self._package), []).append(spelled)
         sections: list[list[str]] = [[], [], []]
         for module, names in by_module.items():
             top = module.partition(".")[0]
@@ -42,13 +43,12 @@ class Imports:
             sections[0 if top in sys.stdlib_module_names else 1 if top else 2].append(line)
         return [section for section in sections if section]
 
-    def _relative(self, module: str) -> str:
-        """Relative imports hold under whatever name a checker knows the package by."""
-        parts = module.split(".")
-        shared = 0
-        while parts[shared : shared + 1] == self._package[shared : shared + 1] != []:
-            shared += 1
-        return "." * (len(self._package) - shared + 1) + ".".join(parts[shared:]) if shared else module
+
+def relative(module: str, package: str) -> str:
+    """A relative import holds under whatever name a program or a checker knows the package by."""
+    here, there = package.split("."), module.split(".")
+    shared = len([*takewhile(lambda pair: pair[0] == pair[1], zip(here, there, strict=False))])
+    return "." * (len(here) - shared + 1) + ".".join(there[shared:]) if shared else module
 
 
 def import_statement(module: str, names: list[str]) -> str:

@@ -1,5 +1,6 @@
 """Pydantic's JSON Schemas, put right where they differ from what is really dumped."""
 
+from enum import Flag
 from typing import Any
 
 from pydantic.json_schema import JsonSchemaMode
@@ -11,6 +12,13 @@ from ...json_schema.walk import rewrite
 from ...values.schema_nodes import is_masked
 from ...values.value_type import CompactSchema
 from .naming import Origin
+
+
+def _numbered_keys(keys: Any) -> list[str]:
+    """The keys as JSON writes them, if they are an enum or a `Literal` with whole numbers."""
+    members = keys.get("members") or keys.get("expected") or ()
+    values = [getattr(each, "value", each) for each in members if not isinstance(each, Flag)]
+    return [*map(str, values)] if {*map(type, values)} in ({int}, {int, str}) else []
 
 
 class Describer(CompactSchema):
@@ -66,6 +74,10 @@ class Describer(CompactSchema):
     def generate_inner(self, schema: Any) -> Schema:
         if self._is_dump and is_masked(schema):
             return {"type": "string", "format": "password"}  # its mask, which keeps none of its limits
+        if schema["type"] == "dict" and (keys := _numbered_keys(schema.get("keys_schema", {}))):
+            described = super().generate_inner(schema)
+            is_map = "additionalProperties" in described  # unless a serializer says otherwise
+            return described | {"propertyNames": {"enum": keys}} if is_map else described
         if schema["type"] not in ("model", "dataclass"):
             return super().generate_inner(schema)
         outer, self._dumps_every_field = self._dumps_every_field, "serialization" not in schema

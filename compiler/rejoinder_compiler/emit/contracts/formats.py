@@ -50,7 +50,7 @@ def _json_schema(contract: Contract) -> Schema:
     root = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "$comment": NOTICE,
-        MANIFEST: contract.manifest | {"version": VERSION},
+        MANIFEST: {"version": VERSION} | contract.manifest,
         "title": contract.agent,
         "description": contract.description,
         **reference(contract.manifest["outcome"]),

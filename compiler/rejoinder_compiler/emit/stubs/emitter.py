@@ -3,7 +3,6 @@
 import ast
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from itertools import takewhile
 from typing import Any, TypeVar, get_origin
 
 from rejoinder_templates import render
@@ -13,7 +12,7 @@ from ...diagnostics import DeclarationError, Diagnostic, Location
 from ...ir.classes import Class, Field, OneOf, Tag
 from ...ir.declared import Tool
 from ...ir.returned import STATUSES
-from ...printing.imports import Imports
+from ...printing.imports import Imports, relative
 from ...printing.layout import statement, subscript, union
 from ...values.value_type import ValueType
 from .classes import StubClass, argument
@@ -74,16 +73,9 @@ def _unusual_bases(
             target = compiled(each.base.agent.cls)
             # One that links back cannot be compiled while this module is still being imported.
             if target in agents or set(target.tree).isdisjoint(agents):
-                module = _relative(elsewhere[target], package) if target in elsewhere else ""
+                module = relative(elsewhere[target], package) if target in elsewhere else ""
                 bases[each.name] = f"{module}:{each.base.name}"
     return bases
-
-
-def _relative(module: str, package: str) -> str:
-    """A program may know its package by another name than the build did."""
-    here, there = package.split("."), module.split(".")
-    shared = len([*takewhile(lambda pair: pair[0] == pair[1], zip(here, there, strict=False))])
-    return "." * (len(here) - shared + 1) + ".".join(there[shared:]) if shared else module
 
 
 class _Stub:
