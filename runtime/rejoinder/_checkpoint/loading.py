@@ -41,6 +41,13 @@ def replay(agent: CompiledAgent, checkpoint: Checkpoint, *, only_to_continue: bo
     return journal
 
 
+def restored(journal: Journal, entry: Entry, version: int) -> Entry | None:
+    """The journal's next entry with the types that the agent has now, or `None` if it no longer fits."""
+    loader = _Loader({}, version)
+    entry = loader._typed(journal, entry)
+    return None if loader.misfits else entry
+
+
 def _damaged(journal: Journal) -> CheckpointError:
     return CheckpointError(f"the checkpoint is damaged: run {journal.run_id!r} contradicts its own status")
 

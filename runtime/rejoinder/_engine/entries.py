@@ -17,6 +17,7 @@ from .journal import Call, Entry, Journal
 Add: TypeAlias = Callable[[Journal, Entry], None]
 
 MAY_HAVE_RUN = "The call was cut off. It may or may not have taken effect."
+NOT_RUN = "The run ended before this call ran."
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -238,7 +239,7 @@ def closing(journal: Journal, ended: Ended, add: Add) -> Iterator[Entry]:
         elif call.phase == "running":
             yield failed(call, "unknown", MAY_HAVE_RUN)
         else:
-            yield failed(call, "not_run", "The run ended before this call ran.")
+            yield failed(call, "not_run", NOT_RUN)
     yield ended
 
 

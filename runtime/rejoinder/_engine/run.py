@@ -39,8 +39,12 @@ class Saver(Protocol):
     def append(self, journal: Journal, entry: Entry) -> None:
         """Take an entry that was just added. A sync tool that runs an agent calls this from its thread."""
 
-    async def flush(self) -> None:
-        """Wait until all that was appended is kept. If it raises, no further step is performed."""
+    async def flush(self, step: "Step") -> None:
+        """Wait until all that was appended is kept, so that this step may be performed. Raises `NotSaved`."""
+
+
+class NotSaved(RunFailed):
+    """Ends the run, whatever the step would make of an error of its own."""
 
 
 class Step:
@@ -68,6 +72,10 @@ class Step:
     def fail(self, error: BaseException) -> Entry:
         """By default a step's error is its run's."""
         raise error
+
+    def skip(self) -> Entry | None:
+        """It began, but the run ends before it is performed."""
+        return None
 
     def context(self) -> Context | None:
         return None
@@ -121,11 +129,17 @@ class Run:
             if not step.is_ready:
                 return
             if self.saver:
-                await self.saver.flush()
+                try:
+                    await self.saver.flush(step)
+                except BaseException:
+                    self.record(step.skip())
+                    raise
             if step.request:
                 self.record(step.take_reply(await self._call_model(step.request)))
             else:
                 self.record(await step.perform())
+        except NotSaved:
+            raise
         except (Exception, SystemExit) as error:  # argparse and click exit on bad input
             self.record(step.fail(error))
         finally:

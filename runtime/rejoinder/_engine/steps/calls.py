@@ -17,6 +17,7 @@ from ..._types.outcomes import Failure
 from .. import values
 from ..entries import (
     MAY_HAVE_RUN,
+    NOT_RUN,
     Began,
     Ended,
     Linked,
@@ -86,6 +87,10 @@ class ToolStep(CallStep):
         self.method = getattr(run.agent, tool.method)
         self.is_sync = not is_async(self.method)
         self.turn = run.order.turn(is_sync=self.is_sync, parallel=tool.parallel)
+        self.started_before = call.phase == "running"
+
+    def skip(self) -> Entry | None:
+        return None if self.started_before else failed(self.call, "not_run", NOT_RUN)
 
     async def begin(self) -> Entry:
         call, tool = self.call, self.tool
