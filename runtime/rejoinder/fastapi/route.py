@@ -11,6 +11,7 @@ from fastapi.routing import APIRoute
 from pydantic_core import ValidationError, from_json
 from starlette.exceptions import HTTPException as StarletteException
 from starlette.requests import ClientDisconnect
+from starlette.types import Message
 
 from rejoinder_compiler.values.api import rule_of
 
@@ -66,29 +67,42 @@ def is_handled(error: Exception, request: Request) -> bool:
     return is_http or any(cls in handlers for cls in type(error).__mro__)
 
 
-class _LimitedRequest(Request):
-    max_bytes: int
+class _JsonRequest(Request):
+    """A request with a limit on its body, whose JSON is read strictly."""
 
-    async def body(self) -> bytes:
-        if not hasattr(self, "_body"):
-            declared = self.headers.get("content-length", "")
-            self._check_size(int(declared) if declared.isdecimal() and len(declared) < 30 else 0)
-            body = bytearray()
-            async for chunk in self.stream():
-                body += chunk
-                self._check_size(len(body))
-            self._body = bytes(body)
-        return self._body
+    def __init__(self, original: Request, max_bytes: int) -> None:
+        super().__init__(original.scope, self._receive_within_limit)
+        self._original = original
+        self._max_bytes = max_bytes
+        self._received = 0
+        self._data: Any = None
+
+    async def _receive_within_limit(self) -> Message:
+        message = await self._original.receive()
+        self._received += len(message.get("body", b""))
+        self._check_size(self._received)
+        return message
 
     def _check_size(self, size: int) -> None:
-        if size > self.max_bytes:
-            raise HTTPException(413, f"The body is larger than the limit of {self.max_bytes:,} bytes.")
+        if size > self._max_bytes:
+            raise HTTPException(413, f"The body is larger than the limit of {self._max_bytes:,} bytes.")
+
+    async def read(self) -> None:
+        declared = self.headers.get("content-length", "")
+        self._check_size(int(declared) if declared.isdecimal() and len(declared) < 30 else 0)
+        body = await self.body()
+        # A page on another site can post other types with the user's cookies, and without asking.
+        media_type = self.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if media_type != "application/json" and not media_type.endswith("+json"):
+            raise invalid(("header", "content-type"), "content_type", "The body must be application/json")
+        try:
+            # Unlike `json.loads`, this refuses what could not be stored: NaN, half a character, deep nesting.
+            self._data = from_json(body.removeprefix(BOM_UTF8), allow_inf_nan=False)
+        except ValueError as error:
+            raise invalid(("body",), "json_invalid", f"The body is not JSON: {error}") from None
 
     async def json(self) -> Any:
-        if not hasattr(self, "_json"):
-            # Unlike `json.loads`, this refuses what could not be stored: NaN, half a character, deep nesting.
-            self._json = from_json((await self.body()).removeprefix(BOM_UTF8), allow_inf_nan=False)
-        return self._json
+        return self._data
 
 
 def route_class(max_body_bytes: int) -> type[APIRoute]:
@@ -97,11 +111,10 @@ def route_class(max_body_bytes: int) -> type[APIRoute]:
             handle = super().get_route_handler()
 
             async def guarded(original: Request) -> Response:
-                request = _LimitedRequest(original.scope, original.receive)
-                request.max_bytes = max_body_bytes
+                request = _JsonRequest(original, max_body_bytes)
                 try:
                     if self.body_field:
-                        await _read_body(request)
+                        await request.read()
                     return await handle(request)
                 except Exception as error:
                     if public := _public_error(error, request):
@@ -111,18 +124,6 @@ def route_class(max_body_bytes: int) -> type[APIRoute]:
             return guarded
 
     return AgentRoute
-
-
-async def _read_body(request: Request) -> None:
-    # A page on another site can post other types with the user's cookies, and without asking.
-    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    await request.body()
-    if media_type != "application/json" and not media_type.endswith("+json"):
-        raise invalid(("header", "content-type"), "content_type", "The body must be application/json")
-    try:
-        await request.json()
-    except ValueError as error:
-        raise invalid(("body",), "json_invalid", f"The body is not JSON: {error}") from None
 
 
 def _public_error(error: Exception, request: Request) -> Exception | None:
