@@ -315,8 +315,9 @@ def _charge(usage: Json, model: Any, has_price: bool, tier: dict[str, str] | Non
         count((usage.get("output_tokens_details") or {}).get("thinking_tokens")),
         has_price=has_price,
     )
+    writes, hosted = usage.get("cache_creation"), usage.get("server_tool_use")
     extras = {
-        "cache_write_1h_tokens": count((usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens")),
-        "web_searches": count((usage.get("server_tool_use") or {}).get("web_search_requests")),
+        "cache_write_1h_tokens": count(writes.get("ephemeral_1h_input_tokens")) if writes else None,
+        "web_searches": count(hosted.get("web_search_requests")) if hosted else None,
     }
     return Charge(tokens, text_or_none(model), extras, tier)

@@ -202,13 +202,6 @@ class Codec(ABC):
     def takes_cache_control(self, server: Server) -> bool:
         return False
 
-    def marked(self, item: Json, setup: Setup) -> Json | None:
-        """A copy of a message with `cache_control` on its last block, if that can have one."""
-        blocks = item.get("content")
-        if item["role"] == "assistant" or not (isinstance(blocks, list) and blocks):
-            return None
-        return item | {"content": [*blocks[:-1], blocks[-1] | {"cache_control": setup.cache_control}]}
-
     def headers(self, setup: Setup) -> dict[str, str]:
         return {}
 

@@ -31,8 +31,12 @@ class Conversation:
         extra_body = settings.pop("extra_body", None) or {}
         extra_headers = settings.pop("extra_headers", None) or {}
         whole = request.offer.narrowed_from
-        # A list of allowed tools would have to name the hosted ones too.
-        if whole is None or "tools" in extra_body or not model.can_withhold(server, refused):
+        if (
+            whole is None
+            or whole.output_schema != request.offer.output_schema
+            or "tools" in extra_body  # a list of allowed tools would have to name the hosted ones too
+            or not model.can_withhold(server, refused)
+        ):
             whole = request.offer
         self.offer = offer = encoded_offer(model, whole, server, refused)
         self.setup = setup = Setup(

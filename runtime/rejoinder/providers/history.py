@@ -8,6 +8,8 @@ from ..messages import Message, UserMessage
 from .codec import Codec, Setup
 from .wire import Json, dumps
 
+_AFTER_LAST_BLOCKS_FIELDS = b"}]}"
+
 
 @dataclass(slots=True)
 class _Turn:
@@ -16,7 +18,7 @@ class _Turn:
     messages_end: int
     bytes_end: int
     withheld: Sequence[str]
-    last_item: Json | None
+    can_be_marked: bool
 
 
 class EncodedHistory:
@@ -27,20 +29,30 @@ class EncodedHistory:
         self._codec = codec
         self._setup = setup
         self._messages: list[Message] = []
-        self._turns = [_Turn(0, 0, (), None)]
+        self._turns = [_Turn(0, 0, (), False)]
+        is_marked = setup.cache_control and not setup.is_one_off
+        self._mark = b',"cache_control":' + dumps(setup.cache_control) if is_marked else b""
         self._data = bytearray()
         """The items of the list, each after a comma."""
 
     def after(self, head: bytes, messages: Sequence[Message], words: str) -> bytes:
         """The whole request. `head` ends in its open list of messages."""
         self._update(messages)
-        setup, data = self._setup, self._data
-        if setup.cache_control and not setup.is_one_off:
-            data = self._marked()
+        setup, additions = self._setup, b""
         if (words or setup.sends_tool_changes) and not (messages and messages[-1].role == "assistant"):
-            data = data + self._additions(words, setup.withheld)
-        with memoryview(data) as items:
-            return b"".join((head, items[1:] if head.endswith(b"[") else items, b"]}"))
+            additions = self._additions(words, setup.withheld)
+        pieces: list[bytes | memoryview] = [head]
+        start = 1 if head.endswith(b"[") else 0
+        if not self._data:
+            return b"".join((head, additions[start:], b"]}"))
+        items = memoryview(self._data)
+        # A breakpoint looks back only 20 blocks, so the end of the request before is marked as well.
+        for turn in self._turns[-2:] if self._mark else ():
+            if turn.can_be_marked:
+                end = turn.bytes_end - len(_AFTER_LAST_BLOCKS_FIELDS)
+                pieces += (items[start:end], self._mark)
+                start = end
+        return b"".join((*pieces, items[start:], additions, b"]}"))
 
     def _update(self, messages: Sequence[Message]) -> None:
         """Keeps the start that is made of the same objects as before, and encodes the rest."""
@@ -73,7 +85,8 @@ class EncodedHistory:
         if items:
             self._data += b"," + dumps(items)[1:-1]
         known += turn
-        self._turns.append(_Turn(len(known), len(self._data), withheld, items[-1] if items else None))
+        can_be_marked = bool(self._mark and items) and _ends_in_block(items[-1])
+        self._turns.append(_Turn(len(known), len(self._data), withheld, can_be_marked))
 
     def _additions(self, words: str, withheld: Sequence[str]) -> bytes:
         items = self._codec.encode([UserMessage((words,))], self._setup) if words else []
@@ -81,10 +94,8 @@ class EncodedHistory:
             items += self._codec.tool_changes(self._turns[-1].withheld, withheld)
         return b"," + dumps(items)[1:-1] if items else b""
 
-    def _marked(self) -> bytearray:
-        """A breakpoint looks back only 20 blocks, so the end of the request before is marked as well."""
-        data = self._data.copy()
-        for turn in self._turns[:-3:-1]:
-            if turn.last_item and (marked := self._codec.marked(turn.last_item, self._setup)):
-                data[turn.bytes_end - len(dumps(turn.last_item)) : turn.bytes_end] = dumps(marked)
-        return data
+
+def _ends_in_block(item: Json) -> bool:
+    """Whether a message's JSON ends with a block that takes a mark. The model's own may be thinking."""
+    key, blocks = next(reversed(item.items()))
+    return item["role"] != "assistant" and key == "content" and isinstance(blocks, list) and bool(blocks)
