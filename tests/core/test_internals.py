@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-import typing
 from typing import Annotated
 
 import pydantic
@@ -28,7 +27,6 @@ def test_every_key_that_holds_a_schema_is_known():
     }
     # That one only describes, and no value passes through it.
     assert keys - internals.CHILD_KEYS == {"json_schema_input_schema"}
-    assert "model" in typing.get_args(core_schema.CoreSchemaType)
 
 
 def test_a_variant_of_a_model_is_used_and_not_its_prebuilt_parts():

@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import itertools
 import json
+import re
 import sys
 import threading
 import zoneinfo
@@ -23,7 +24,7 @@ import pydantic
 import pytest
 import sqlmodel
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, SecretStr, computed_field, create_model
-from pydantic_core import core_schema
+from pydantic_core import MISSING, core_schema
 from sqlalchemy.orm import registry
 from typing_extensions import TypedDict
 
@@ -82,6 +83,11 @@ class Rate(enum.Enum):
     OPENING = date(2027, 1, 2)
 
 
+class Handle(enum.Enum):
+    OPAQUE = object()
+    RAW = b"\xff"
+
+
 class Access(enum.Flag):
     READ = 1
     WRITE = 4
@@ -118,7 +124,7 @@ def test_text_is_not_read_as_something_else(annotation, sent):
     outcome = sending(annotation, sent)
     [failed] = outcome.failed_calls
     assert failed.kind == "invalid_arguments"
-    assert "allowed" not in failed.message and "$.value" in failed.message
+    assert not {"allowed", "tagged"} & {*re.findall("[a-z]+", failed.message)} and "$.value" in failed.message
 
 
 @pytest.mark.parametrize(
@@ -133,6 +139,7 @@ def test_text_is_not_read_as_something_else(annotation, sent):
         (Rate, [1, 2], Rate.CORNER),
         (Literal[Rate.OPENING], "2027-01-02", Rate.OPENING),
         (dict[Rate, int], {"0.5": 1}, {Rate.HALF: 1}),
+        (Handle, "OPAQUE", Handle.OPAQUE),
         (Access, 5, Access.READ | Access.WRITE),
         (Counted, {"count": 1, "day": "2027-01-02"}, Counted(count=1, day=date(2027, 1, 2))),
     ],
@@ -245,6 +252,8 @@ def test_an_envelope_is_not_read_as_an_empty_object():
         (frozenset[str], frozenset("edcba"), list("abcde")),
         (list[set[int | str]], [{"b", 1, "a"}], [["a", "b", 1]]),
         (list[Rate], [*Rate], ["0.5", [1, 2], "2027-01-02"]),
+        (list[Handle | int], [*Handle, 1], ["OPAQUE", "_w==", 1]),
+        (list[Decimal | None], [Decimal("NaN"), Decimal("1e999")], [None, "1E+999"]),
         (list[Access], [Access(0), ~Access(0)], [0, 5]),
     ],
     ids=lambda value: "",
@@ -266,8 +275,9 @@ def test_results_are_recorded_as_the_model_is_told_them(annotation, value, expec
         (({"n": n} for n in itertools.count()), "may never end"),
         ([itertools.repeat("x" * 10**6)], "may never end"),
         (circle := [], "holds itself"),
+        ([10**5000], "more digits"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_result_that_cannot_be_recorded_says_why(value, reason):
     circle.append(circle)
@@ -332,6 +342,14 @@ def test_rows_are_validated_recorded_and_restored(tmp_path):
             session.rollback()
             session.expunge_all()
     engine.dispose()
+
+
+def test_a_row_that_a_validator_looks_up_stays_in_its_session():
+    with sqlmodel.Session() as session:
+        session.add(row := Part(id=1, made=date.min))
+        outcome = sending(Annotated[Part, pydantic.BeforeValidator(lambda _: row)], 1)
+        assert outcome.tool_responses[0].value.id == 1
+        assert row in session and outcome.tool_responses[0].value not in session
 
 
 # Secrets
@@ -485,8 +503,10 @@ def nested(depth):
         ),
         (Any, {"$": "tuple", "value": {"$rejoinder.value": "{}"}}),
         (Any, nested(95)),
+        (collections.defaultdict[str, list[Decimal | str]], collections.defaultdict(list, a=[Decimal(1)])),
+        (create_model("Patch", a=(int | MISSING, MISSING), b=Decimal | str), {"b": Decimal(1)}),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_checkpoint_gives_back_the_same_classes(annotation, value):
     outcome = returning(annotation, value)
@@ -578,6 +598,28 @@ def test_dump_options_reach_the_users_models(option):
         == value.model_dump(**{option: True})
         != value.model_dump()
     )
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [
+        (list[Starred], ["MARKER"]),
+        (Card, {"number": "MARKER"}),
+        (create_model("Form", pin=Starred, data=bytes), {"pin": "MARKER", "data": b"\xff"}),
+        (login((str, Field(exclude=True))), {"user": "ada", "password": "MARKER"}),
+    ],
+    ids=range(4),
+)
+def test_serialize_as_any_reveals_nothing(annotation, value):
+    [record] = returning(annotation, value).tool_responses
+    assert record.model_dump_json(serialize_as_any=True) == record.model_dump_json()
+
+
+def test_serialize_as_any_shows_a_subclass():
+    base = create_model("Base", tags=set[str])
+    [record] = returning(base, create_model("Sub", __base__=base, n=int)(tags=[], n=1)).tool_responses
+    assert record.model_dump(serialize_as_any=True)["output"] == {"tags": set(), "n": 1}
+    assert record.model_dump()["output"] == {"tags": set()}
 
 
 async def test_a_partial_output_has_the_names_of_the_answer():

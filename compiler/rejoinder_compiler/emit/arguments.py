@@ -8,11 +8,12 @@ from pydantic_core import from_json, to_json
 
 from ..frontend.agents import object_root
 from ..ir import declared as ir
+from ..values.enums import meanings_of
 from ..values.omittable import is_omittable
 from ..values.parsing import Parser
 from ..values.recorded_schemas import MASK
 from ..values.schema_nodes import Node
-from ..values.value_type import ValueType, json_schema_of, meanings_of, value_type
+from ..values.value_type import ValueType, json_schema_of, value_type
 
 
 class Arguments:

@@ -1,14 +1,11 @@
 """A type's pydantic-core schema, as every variant of it starts, and as it checks what a tool returns."""
 
 from collections.abc import Callable
-from enum import Enum, Flag
-from functools import reduce
-from operator import or_
 from typing import Any
 
-from pydantic_core import SchemaValidator, core_schema, to_json
+from pydantic_core import SchemaValidator, core_schema
 
-from . import internals, libraries
+from . import enums, internals, libraries
 from .schema_nodes import (
     CHECK,
     VALIDATORS,
@@ -49,15 +46,9 @@ def normalised(node: Node, is_validator: Callable[[Any], bool]) -> Node:
             internals.JSON_SCHEMA_UPDATES: {"format": "base64url"},
             **node.get("metadata", {}),
         }
-    elif node["type"] == "enum" and issubclass(node["cls"], Flag):
-        return with_metadata(node, internals.JSON_SCHEMA_FUNCTIONS, [_describe_flag])
+    elif node["type"] in ("enum", "literal"):
+        return enums.writable(node)
     return node
-
-
-def _describe_flag(flag: Node, _: Any) -> dict[str, Any]:
-    """Any combination is a value too."""
-    every = reduce(or_, (member.value for member in flag["members"]))
-    return {"type": "integer", "title": flag["cls"].__name__, "minimum": 0, "maximum": every}
 
 
 def _as_bytes(value: Any) -> Any:
@@ -87,25 +78,8 @@ def _readable(node: Node) -> Node:
         node["custom_init"] = False
         if libraries.is_table(node["cls"]):
             return wrapped("function-after", libraries.as_row, node)
-    elif members := _unreadable_members(node):
-        by_json = {to_json(member, bytes_mode="base64"): member for member in members}
-
-        def find(value: Any) -> Any:
-            is_data = not isinstance(value, Enum)
-            return (
-                by_json.get(to_json(value, bytes_mode="base64", fallback=repr), value) if is_data else value
-            )
-
-        return wrapped("function-before", find, node)
-    return node
-
-
-def _unreadable_members(node: Node) -> list[Enum]:
-    """The members that pydantic does not find by their JSON."""
-    if node["type"] == "literal":
-        return [each for each in node["expected"] if isinstance(each, Enum) and each != each.value]
-    return [each for each in node.get("members", ()) if not isinstance(each.value, str | int | float | None)]
+    return enums.readable(node)
 
 
 def reads_as_declared(node: Node) -> bool:
-    return not _unreadable_members(node) and not (node["type"] == "model" and libraries.is_table(node["cls"]))
+    return not enums.odd_members(node) and not (node["type"] == "model" and libraries.is_table(node["cls"]))

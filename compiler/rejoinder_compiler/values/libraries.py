@@ -27,10 +27,10 @@ def has_sqlmodel_init(cls: Any) -> bool:
 
 def as_row(model: Any) -> Any:
     """Gives a table's instance the state that SQLAlchemy needs. Its `__init__` could change the values."""
-    mapper = type(model).__mapper__
-    mapper.registry.configure(cascade=True)
-    vars(model).pop(_STATE, None)  # that of the row which it is a copy of
-    mapper.class_manager.setup_instance(model)
+    if _STATE not in vars(model):
+        mapper = type(model).__mapper__
+        mapper.registry.configure(cascade=True)
+        mapper.class_manager.setup_instance(model)
     return model
 
 

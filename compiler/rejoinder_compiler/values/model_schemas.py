@@ -1,21 +1,22 @@
 """Variants of a type's pydantic-core schema that read what a model wrote, and never as something else."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from pydantic_core import PydanticCustomError, ValidationError
 
 from . import libraries
 from .core_schemas import BASE64
+from .enums import choices_of
 from .schema_nodes import CLASSES, FIELDS, Node, map_children, wrapped
 from .unions import Shapes
 
 NEEDLESS_NULL = "needless_null"
 MISREAD = "misread"
-ALLOWED = "\0allowed"
-"""The step that a guard adds to the path of an error."""
 
+_ALLOWED = "\0allowed"
+_GUARD_LABEL = re.compile(r"tagged-union\[([^,\[\]]+)\]")
 _OWN_CODE = ("custom_init", "post_init")
 _NUMBER = re.compile(r"\s*[+-]?[\d_.]+([eE][+-]?\d+)?\s*")
 _MOMENTS = {"date": "YYYY-MM-DD", "datetime": "YYYY-MM-DDTHH:MM:SS", "time": "HH:MM:SS"}
@@ -72,12 +73,19 @@ def _guard(node: Node, allows: Callable[[Any], bool], message: str) -> Node:
     reference = {"ref": node.pop("ref")} if "ref" in node else {}
     return {
         "type": "tagged-union",
-        "choices": {ALLOWED: node},
-        "discriminator": lambda value: ALLOWED if allows(value) else None,
+        "choices": {_ALLOWED: node},
+        "discriminator": lambda value: _ALLOWED if allows(value) else None,
         "custom_error_type": MISREAD,
         "custom_error_message": message,
         **reference,
     }
+
+
+def without_guards(path: Iterable[int | str]) -> list[int | str]:
+    """The path of an error, with no trace of the guards on it."""
+    return [
+        _GUARD_LABEL.sub(r"\1", step) if isinstance(step, str) else step for step in path if step != _ALLOWED
+    ]
 
 
 def _is_not_a_number(value: Any) -> bool:
@@ -85,8 +93,7 @@ def _is_not_a_number(value: Any) -> bool:
 
 
 def _offers_truth_values(node: Node) -> bool:
-    choices = node.get("members") or node.get("expected") or ()
-    return any(isinstance(getattr(each, "value", each), bool) for each in choices)
+    return any(isinstance(getattr(each, "value", each), bool) for each in choices_of(node))
 
 
 def _checked_before_init(model: Node) -> Node:

@@ -18,6 +18,8 @@ _FENCED = re.compile(
     rf"(?:{_LEAD_IN}\s*+)?(`{{3,9}}+|~{{3,9}}+)(?:[ \t]*+[a-z]++(?!\s*+\1))?((?:(?!\n\1).)*?)\n?\1",
     re.DOTALL | re.I,
 )
+_MAX_DIGITS = 4300
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _MAYBE_NAN = re.compile(r"NaN|Infinity|[eE]\+?[0-9]{3}|\.(?<=[0-9]{300}\.)")
 _MANY_DIGITS = re.compile(r"[0-9.]{17}")
 _MANY_DIGIT_BYTES = re.compile(_MANY_DIGITS.pattern.encode())
@@ -47,6 +49,16 @@ def holds_nan(text: str) -> bool:
     except (ValueError, TypeError):
         return False
     return to_json(data, inf_nan_mode="null") != to_json(data)
+
+
+def holds_huge_number(text: bytes) -> bool:
+    if len(text) <= _MAX_DIGITS or b"0" * _MAX_DIGITS not in text.translate(_DIGITS_TO_ZERO):
+        return False
+    try:
+        from_json(text)
+    except ValueError as error:
+        return "out of range" in str(error)
+    return False
 
 
 def unfenced(text: str) -> str:

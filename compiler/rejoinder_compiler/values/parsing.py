@@ -49,7 +49,7 @@ def describe(error: ValidationError, *, quoting: bool = False) -> str:
 
 
 def _path(steps: Iterable[int | str]) -> str:
-    steps = (step for step in steps if step != model_schemas.ALLOWED)
+    steps = model_schemas.without_guards(steps)
     return "$" + "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in steps)
 
 

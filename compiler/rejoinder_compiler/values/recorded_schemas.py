@@ -12,6 +12,7 @@ from pydantic import BaseModel, SecretStr
 from pydantic_core import core_schema, from_json
 
 from .core_schemas import BASE64
+from .enums import choices_of
 from .internals import JSON_SCHEMA_FUNCTIONS, from_pydantic, type_behind
 from .schema_nodes import (
     CLASSES,
@@ -100,7 +101,7 @@ def _with_optional_offset(node: Node, describe: Callable[[Node], Node]) -> Node:
 def _has_coded_keys(node: Node) -> bool:
     """Whether it is a mapping with keys that JSON turns into text, and that pydantic does not read back."""
     keys = node.get("keys_schema", _ANY)
-    choices = [getattr(each, "value", each) for each in keys.get("members") or keys.get("expected") or ()]
+    choices = [getattr(each, "value", each) for each in choices_of(keys)]
     return keys["type"] == "nullable" or not all(isinstance(choice, str) for choice in choices)
 
 

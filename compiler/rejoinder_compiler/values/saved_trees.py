@@ -22,9 +22,10 @@ from functools import cache
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic_core import MultiHostUrl, SchemaValidator, Url, to_jsonable_python
+from pydantic_core import MISSING, MultiHostUrl, SchemaValidator, Url, to_jsonable_python
 
 from .annotations import SECRETS
+from .enums import json_of
 from .recorded_schemas import in_order
 from .saved_classes import BUILTIN_BASES, Classes, instance_of, with_attributes
 
@@ -45,9 +46,10 @@ _WRITTEN_AS_TEXT: dict[str, Any] = {
 }
 _NAMES_OF_TEXTS = {cls: name for name, cls in _WRITTEN_AS_TEXT.items()}
 _MAPPINGS: dict[str, Any] = {
-    cls.__name__: cls for cls in (collections.OrderedDict, collections.Counter, dict)
+    cls.__name__: cls for cls in (collections.OrderedDict, collections.Counter, collections.defaultdict, dict)
 }
 _COLLECTIONS: dict[str, Any] = {cls.__name__: cls for cls in (tuple, set, frozenset, collections.deque, list)}
+_FACTORIES = {cls.__name__: cls for cls in BUILTIN_BASES}
 
 
 class Writer:
@@ -98,6 +100,8 @@ class Writer:
         }
 
     def _standard(self, value: Any) -> Any:
+        if value is MISSING:
+            return {"$": "missing"}
         if isinstance(value, bytes | bytearray):
             return {"$": "bytes", "value": base64.urlsafe_b64encode(value).decode()}
         if isinstance(value, dict):
@@ -108,7 +112,9 @@ class Writer:
                     text += "+"
                 items[text] = self.write(item)
             kind = next(name for name, cls in _MAPPINGS.items() if isinstance(value, cls))
-            return {"$": kind, "value": items, "keys": keys}
+            tree = {"$": kind, "value": items, "keys": keys}
+            factory = getattr(getattr(value, "default_factory", None), "__name__", None)
+            return {**tree, "factory": factory} if factory else tree
         for name, cls in _COLLECTIONS.items():
             if isinstance(value, cls):
                 listed = [*map(self.write, value)]
@@ -124,7 +130,12 @@ class Writer:
         if isinstance(value, BaseModel):
             return self._model(value)
         if isinstance(value, Enum):
-            return {"value": self.write(value.value)}
+            is_plain = type(value.value) in _JSON_SCALARS
+            return (
+                {"value": value.value}
+                if is_plain
+                else {"value": self.write(json_of(value)), "member": value.name}
+            )
         if isinstance(value, SECRETS):
             return {"value": self.write(value.get_secret_value())}
         state = _attributes_of(value)
@@ -211,17 +222,22 @@ def read(tree: Any, classes: Classes) -> Any:
         name = tree["$"]
         data: Any = tree.get("value")
         if name in _MAPPINGS:
-            return _MAPPINGS[name](
-                dict(zip(map(visit, tree["keys"]), map(visit, data.values()), strict=True))
-            )
+            items = dict(zip(map(visit, tree["keys"]), map(visit, data.values()), strict=True))
+            if name == "defaultdict":
+                return collections.defaultdict(_FACTORIES.get(tree.get("factory", "")), items)
+            return _MAPPINGS[name](items)
         if name in _COLLECTIONS:
             return _COLLECTIONS[name](map(visit, data))
         if name in _WRITTEN_AS_TEXT:
             return _from_text(_WRITTEN_AS_TEXT[name], tree)
+        if name == "missing":
+            return MISSING
         if name == "bytes":
             return base64.urlsafe_b64decode(data)
         if ":" not in name or not (cls := find(name)):
             return None if tree == _LOST else visit(tree["value"])
+        if "member" in tree:
+            return cls[tree["member"]]
         if "attributes" in tree:
             return with_attributes(object.__new__(cls), each(tree["attributes"]))
         saved_state = tree.get("state", {})

@@ -72,7 +72,7 @@ class _Copier:
         fields = self.fields(cls, _columns_of(value) if is_row else value.__dict__)
         # Private attributes are shared: they are never dumped, and may be locks or connections.
         extra, private = self.copy(value.__pydantic_extra__), value.__pydantic_private__
-        if cls.__copy__ is not BaseModel.__copy__:  # it has more to copy
+        if cls.__copy__ is not BaseModel.__copy__ and not is_row:  # it has more to copy
             model = value.__copy__()
             vars(model).update(fields)
             return model
@@ -87,11 +87,14 @@ class _Copier:
             return tuple(map(self.copy, value))
         if dataclasses.is_dataclass(value) and not isinstance(value, type | Enum):
             names = [each.name for each in dataclasses.fields(value) if hasattr(value, each.name)]
+            fields = self.fields(type(value), {name: getattr(value, name) for name in names})
             copied = copy.copy(value)
-            for name, item in self.fields(
-                type(value), {name: getattr(value, name) for name in names}
-            ).items():
-                object.__setattr__(copied, name, item)
+            held = getattr(copied, "__dict__", {})
+            for name, item in fields.items():
+                if name in held:  # past any descriptor, which an ORM would take for a change to its row
+                    held[name] = item
+                else:
+                    object.__setattr__(copied, name, item)
             return copied
         return self.unknown(value)
 
@@ -105,12 +108,18 @@ class _Copier:
 snapshot = _Copier().copy
 
 
-class _WithoutNan(_Copier):
-    unchanged = _IMMUTABLE - {float}
+class NanRemover(_Copier):
+    """Copies a value with `None` for each NaN and infinity."""
+
+    unchanged = _IMMUTABLE - {float, Decimal}
+    has_removed = False
 
     def other(self, value: Any) -> Any:
-        if isinstance(value, float):
-            return value if math.isfinite(value) else None
+        if isinstance(value, float | Decimal) and not (
+            value.is_finite() if isinstance(value, Decimal) else math.isfinite(value)
+        ):
+            self.has_removed = True
+            return None
         if isinstance(value, tuple) and hasattr(value, "_make"):
             return value._make(map(self.copy, value))
         if type(value) in (set, frozenset, deque):
@@ -124,10 +133,6 @@ class _WithoutNan(_Copier):
 
     def unknown(self, value: Any) -> Any:
         return value
-
-
-without_nan = _WithoutNan().copy
-"""The value with `None` for each NaN and infinity."""
 
 
 class ResultReader(_Copier):

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic_core import SchemaValidator, to_json
 
 from .core_schemas import validator_of
+from .enums import choices_of, json_of
 from .schema_nodes import CLASSES, FIELD_LISTS, VALIDATORS, Node, nodes
 
 _IMPORTED_BASE = ("rejoinder.mcp.models", "ImportedModel")
@@ -169,7 +170,7 @@ def _required(fields: dict[str, Node]) -> set[str]:
 
 
 def _choices(node: Node) -> set[bytes]:
-    return {to_json(each, bytes_mode="base64") for each in node.get("members") or node.get("expected") or ()}
+    return {to_json(json_of(each)) for each in choices_of(node)}
 
 
 def _rules(node: Node) -> Node:

@@ -1,8 +1,6 @@
 """A user's type, with every way that a value of it is checked, dumped and loaded."""
 
-import contextlib
 from collections.abc import Iterable, Iterator, Mapping
-from enum import Enum, Flag
 from functools import cached_property, lru_cache
 from operator import is_
 from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin
@@ -24,10 +22,11 @@ from . import core_schemas, internals
 from . import recorded_schemas as recorded
 from .annotations import Parts
 from .core_schemas import validator_of
-from .model_text import MAX_NESTING, holds_nan, nests_too_deep
+from .enums import meanings_of
+from .model_text import MAX_NESTING, holds_huge_number, holds_nan, nests_too_deep
 from .omittable import is_omittable
 from .schema_nodes import Node, has_own_serializer, is_hidden, keeps_extras, nodes
-from .snapshots import ResultReader, Unrecordable, snapshot, without_nan
+from .snapshots import NanRemover, ResultReader, Unrecordable, snapshot
 from .unions import look_alikes
 
 if TYPE_CHECKING:
@@ -37,7 +36,6 @@ _SAVED = "$rejoinder.value"
 _SCALARS = (str, int, bool, float, type(None))
 _DUMP_OPTIONS = """
     include exclude context exclude_unset exclude_defaults exclude_none exclude_computed_fields round_trip
-    serialize_as_any polymorphic_serialization
     """.split()  # noqa: SIM905
 
 
@@ -69,16 +67,6 @@ class CompactSchema(GenerateJsonSchema):
         if self.mode == "validation" and is_omittable(schema) and schema.get("default") is None:
             return self.generate_inner(schema["schema"])
         return super().default_schema(schema)
-
-
-def meanings_of(choice: Node) -> str:
-    """The names of an enum's members, where the values alone would leave a model to guess."""
-    members = choice.get("members") or choice.get("expected") or ()
-    coded = [each for each in members if isinstance(each, Enum) and not isinstance(each.value, str)]
-    if not coded:
-        return ""
-    names = ", ".join(f"{to_json(each, bytes_mode='base64').decode()} is {each.name}" for each in coded)
-    return f"{names}. Add them up to combine them." if isinstance(coded[0], Flag) else f"{names}."
 
 
 class _SchemaForModel(CompactSchema):
@@ -113,7 +101,7 @@ def _with_iterators_listed(hint: Any) -> Any:
 def _obstacle(node: Node) -> str | None:
     """Why values would not survive JSON, in the cases where pydantic does not object."""
     if node["type"] in ("is-subclass", "callable"):
-        return "It holds a class or a function"
+        return "it holds a class or a function"
     if node.get("cls") is BaseModel:
         return "`BaseModel` itself has no fields"
     if node.get("keys_schema", {}).get("type") in ("tuple", "frozenset", "model", "dataclass"):
@@ -180,10 +168,6 @@ class ValueType:
         """Two members of a union that a model has no way to tell apart."""
         return look_alikes(self.schema) if "union" in self._kinds else None
 
-    @property
-    def has_default_factories(self) -> bool:
-        return any("default_factory" in node for node in self._nodes)
-
     def check(self, value: Any) -> Any:
         """A validated copy of a value that Python code made. Raises `ValidationError` or `Unrecordable`."""
         if type(value) is self.annotation and (
@@ -196,14 +180,13 @@ class ValueType:
             value = self._validated(value)
         except ValidationError:
             # pandas marks whatever is missing with NaN, text too.
-            if not _holds_nan(value):
+            remover = NanRemover()
+            value = remover.copy(value)
+            if not remover.has_removed:
                 raise
-            value = self._validated(without_nan(value))
-        return (
-            snapshot(value)
-            if reader.shares_objects or self._parts.has_validators or self._reads_objects
-            else value
-        )
+            value = self._validated(value)
+        may_be_shared = reader.shares_objects or self._parts.has_validators or self._reads_objects
+        return snapshot(value) if may_be_shared else value
 
     def _validated(self, value: Any) -> Any:
         value = self._checker.validate_python(value, by_name=True)
@@ -229,9 +212,11 @@ class ValueType:
         """The value to record, and its public JSON. Raises `ValidationError` or `Unrecordable`."""
         text = self._public_json(value)
         if (b"NaN" in text or b"Infinity" in text) and holds_nan(text.decode()):
-            value = without_nan(value)
+            value = NanRemover().copy(value)
             self._recheck(value)
             text = to_json(from_json(text), inf_nan_mode="null")
+        if holds_huge_number(text):
+            raise Unrecordable("It holds a number with more digits than JSON parsers read")
         published = text.decode()
         if type(value) is not str and nests_too_deep(published):
             raise Unrecordable(f"It is nested deeper than the limit of {MAX_NESTING} levels")
@@ -326,6 +311,8 @@ class ValueType:
 
     def _dump_field(self, value: Any, info: Any) -> Any:
         options = {name: getattr(info, name) for name in _DUMP_OPTIONS}
+        # `serialize_as_any` is for subclasses. Passed on as it is, it would also skip serializers that mask.
+        options["polymorphic_serialization"] = info.serialize_as_any or info.polymorphic_serialization
         return self._dumper.to_python(value, mode=info.mode, by_alias=True, **options)
 
     def _dumps_cleanly(self, value: Any) -> bool:
@@ -361,17 +348,8 @@ class ValueType:
 
 
 def _takes_any_object(node: Node) -> bool:
-    return node["type"] in (
-        "function-before",
-        "function-wrap",
-        "function-plain",
-    ) and not internals.from_pydantic(node["function"]["function"])
-
-
-def _holds_nan(value: Any) -> bool:
-    with contextlib.suppress(ValueError):
-        return holds_nan(to_json(value, bytes_mode="base64", fallback=id).decode())
-    return False
+    sees_input = node["type"] in ("function-before", "function-wrap", "function-plain")
+    return sees_input and not internals.from_pydantic(node["function"]["function"])
 
 
 def value_type(annotation: Any, local_names: Mapping[str, Any] | None = None) -> ValueType:
