@@ -1,11 +1,13 @@
 """All that relies on more of pydantic than it documents. `tests/core/test_internals.py` checks each part."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import is_dataclass
 from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, EncodedBytes, Secret, SecretStr, TypeAdapter
 from pydantic_core import SchemaSerializer, SchemaValidator
+from typing_extensions import is_typeddict
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -60,7 +62,7 @@ def _decorators(cls: type, kinds: tuple[str, ...]) -> Iterator[tuple[Any, Any]]:
     if decorators := getattr(cls, "__pydantic_decorators__", None):
         for kind in kinds:
             yield from ((each.func, each.info) for each in getattr(decorators, kind).values())
-    else:  # pydantic leaves the decorators of a plain dataclass or a TypedDict where they were written
+    elif is_dataclass(cls) or is_typeddict(cls):  # pydantic leaves their decorators as they were written
         for member in (each for owner in cls.__mro__ for each in vars(owner).values()):
             info = getattr(member, "decorator_info", None) if from_pydantic(type(member)) else None
             if info and f"{info.decorator_repr.removeprefix('@')}s" in kinds:

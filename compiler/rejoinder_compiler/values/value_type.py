@@ -124,6 +124,10 @@ class ValueType:
         self._nodes = list(nodes(self.schema))
         self._kinds = {node["type"] for node in self._nodes}
         self._has_instances = not self._kinds.isdisjoint(("model", "dataclass"))
+        self._has_own_code = any(
+            "function" in node or "serialization" in node or node["type"] == "is-instance"
+            for node in self._nodes
+        )
         self.obstacle = next(filter(None, map(_obstacle, self._nodes)), None)
 
     def __repr__(self) -> str:
@@ -137,15 +141,13 @@ class ValueType:
     @cached_property
     def has_secrets(self) -> bool:
         """Whether it has secrets or excluded fields."""
-        return self.annotation not in _SCALARS and (
-            self._parts.has_secrets or any(map(is_hidden, self._nodes))
-        )
+        return any(map(is_hidden, self._nodes)) or (self._has_own_code and self._parts.has_secrets)
 
     @cached_property
     def is_sensitive(self) -> bool:
         """Whether a dump may hide something. Nobody can tell what a user's serializer hides."""
-        if self.annotation in _SCALARS:
-            return False
+        if not self._has_own_code:
+            return self.has_secrets
         parts = self._parts
         may_have_serializers = parts.has_own_schemas or not parts.is_complete
         return (
@@ -287,7 +289,7 @@ class ValueType:
     def field_annotation(self) -> Any:
         """For a field that records it. Most types load and dump rightly as they are, and so at full speed."""
         is_plain = self.annotation in _SCALARS or (
-            not self.local_names
+            not (self.local_names or self.is_sensitive)
             and "any" not in self._kinds
             and not any("serialization_alias" in node or keeps_extras(node) for node in self._nodes)
             and self._kinds.isdisjoint(recorded.SETS)
@@ -297,7 +299,10 @@ class ValueType:
         return self.annotation if is_plain else Annotated[self.annotation, self]
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-        dump = core_schema.plain_serializer_function_ser_schema(self._dump_field, info_arg=True)
+        # `serialize_as_any` skips every serializer but a field's.
+        dump = core_schema.plain_serializer_function_ser_schema(
+            self._dump_field, is_field_serializer=True, info_arg=True
+        )
         return core_schema.with_info_plain_validator_function(self._load_field, serialization=dump)
 
     def __get_pydantic_json_schema__(self, _: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
@@ -309,7 +314,7 @@ class ValueType:
             return self._loader.validate_json(to_json(value))
         return self._loader.validate_python(value)
 
-    def _dump_field(self, value: Any, info: Any) -> Any:
+    def _dump_field(self, _: Any, value: Any, info: Any) -> Any:
         options = {name: getattr(info, name) for name in _DUMP_OPTIONS}
         # `serialize_as_any` is for subclasses. Passed on as it is, it would also skip serializers that mask.
         options["polymorphic_serialization"] = info.serialize_as_any or info.polymorphic_serialization
