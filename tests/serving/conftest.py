@@ -56,19 +56,43 @@ class Cluster:
         return f"{server}/{name}"
 
 
+def missing(program):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{program} is not installed")
+
+
 @pytest.fixture(scope="session")
 def postgres():
     pytest.importorskip("psycopg", reason="the `postgres` extra is absent")
     on_path = shutil.which("initdb")
     found = [Path(on_path).resolve()] if on_path else sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     if not found:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("PostgreSQL is not installed")
+        missing("PostgreSQL")
     # Not under `tmp_path`, whose parents another user cannot enter.
     with tempfile.TemporaryDirectory(prefix="rejoinder-postgres-") as folder:
         cluster = Cluster(found[-1].parent, Path(folder))
         cluster.start()
         yield cluster
         cluster.stop()
+
+
+@pytest.fixture
+async def pgbouncer_url(postgres):
+    """A new database behind PgBouncer in transaction mode, which has fewer sessions than it has clients."""
+    program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin") or missing("PgBouncer")
+    port, folder = free_port(), postgres.data.parent
+    (folder / "users.txt").write_text('"tester" ""\n', "utf-8")
+    (folder / "pgbouncer.ini").write_text(
+        f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        "auth_type = trust\nauth_file = users.txt\npool_mode = transaction\ndefault_pool_size = 3\n",
+        "utf-8",
+    )
+    pooler = Process([program, "pgbouncer.ini"], port, folder / "pgbouncer.log", **postgres.options)
+    try:
+        await wait_until(pooler.is_listening)
+        yield postgres.new_database().replace(f":{postgres.port}/", f":{port}/")
+    finally:
+        pooler.kill()
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -5,6 +5,9 @@ import inspect
 import json
 import socket
 import subprocess
+from contextlib import closing
+
+from sqlalchemy import NullPool, create_engine
 
 
 def free_port():
@@ -51,3 +54,23 @@ def decide(paused, decision="approve", index=0, **extra):
     """The path and the body that decide one pending call."""
     sent = {"call_id": paused["pending"][index]["call_id"], "decision": decision, **extra}
     return {"url": f"/runs/{paused['run_id']}/resume", "json": {"decisions": [sent]}}
+
+
+def execute(url, *statements):
+    engine = create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
+    with closing(engine.raw_connection()) as connection:
+        for statement in statements:
+            cursor = connection.cursor()
+            getattr(cursor, "executescript", cursor.execute)(statement)
+        connection.commit()
+
+
+def query(url, statement):
+    engine = create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
+    with engine.connect() as connection:
+        return connection.exec_driver_sql(statement).all()
+
+
+async def approve(store, agent, run_id):
+    run = await store.get(type(agent), run_id)
+    return await store.resume(agent, run, [each.approve() for each in run.pause.pending])

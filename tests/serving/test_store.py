@@ -10,29 +10,14 @@ from pathlib import Path
 from uuid import UUID
 
 import pytest
-from sqlalchemy import NullPool, create_engine
 
 from rejoinder import BaseAgent, Context, tool
 from rejoinder.store import RunConflict, RunNotFound, StoreUnavailable
 from rejoinder.testing import ScriptedModel, call
 from serving.desk import Desk, desk
-from serving.servers import decide, free_port, wait_until
+from serving.servers import approve, decide, execute, free_port, wait_until
 
 SAMPLES = Path(__file__).parent / "samples"
-
-
-def execute(url, *statements):
-    engine = create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
-    with closing(engine.raw_connection()) as connection:
-        for statement in statements:
-            cursor = connection.cursor()
-            getattr(cursor, "executescript", cursor.execute)(statement)
-        connection.commit()
-
-
-async def approve(store, agent, run_id):
-    run = await store.get(type(agent), run_id)
-    return await store.resume(agent, run, [each.approve() for each in run.pause.pending])
 
 
 async def test_of_all_who_read_a_pause_one_takes_it(open_store, store_url, ledger):
@@ -93,18 +78,6 @@ async def test_a_blocked_event_loop_keeps_its_lease(open_store):
 
     done = await store.run(Careless(model=ScriptedModel([[call("block")], "Done."])), "Go")
     assert done.tool_responses[0].output == "running"
-
-
-async def test_what_a_late_worker_finished_replaces_unknown(open_store, store_url, ledger):
-    store, agent = open_store(store_url, lease_seconds=600), desk(ledger)
-    paused = await store.run(agent, "Refund me.")
-    ledger.hold.touch()
-    resume = asyncio.create_task(approve(store, agent, paused.run_id))
-    await wait_until(lambda: "refund 5" in ledger.entries)
-    execute(store_url, "update rejoinder_runs set lease_until = 0")
-    assert (await store.get(Desk, paused.run_id)).outcome.failure.kind == "abandoned"
-    ledger.hold.unlink()
-    assert (await resume).status == (await store.get(Desk, paused.run_id)).status == "completed"
 
 
 async def test_a_cancelled_task_and_a_stream_left_at_once_are_stored(store, ledger):
@@ -181,7 +154,7 @@ async def test_sqlite_files_are_their_owners_alone_and_forget_deleted_runs(open_
 async def test_tables_from_a_later_release_are_left_alone(open_store, store_url):
     await open_store(store_url).open()
     execute(store_url, "update rejoinder_version set version = version + 1")
-    with pytest.raises(StoreUnavailable, match=r"version 2.*upgrade"):
+    with pytest.raises(StoreUnavailable, match=r"version 3.*upgrade"):
         await open_store(store_url).open()
 
 

@@ -4,7 +4,9 @@ from .errors import RunConflict, RunNotFound, StoreUnavailable
 from .owners import Owner
 
 try:
-    from .runs import DEFAULT_URL, HeldRun, RunStore, StoredRun
+    from .held import HeldRun
+    from .runs import DEFAULT_URL, RunStore
+    from .stored import StoredRun
 except ModuleNotFoundError as error:
     error.add_note("The run store needs an extra: install rejoinder again, with `[fastapi]` or `[postgres]`.")
     raise

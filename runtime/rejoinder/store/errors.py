@@ -14,3 +14,7 @@ class RunConflict(ResumeError):
 
 class StoreUnavailable(RuntimeError):
     """The database cannot be used. The message has the driver's words, so do not show it to clients."""
+
+
+class StatementRefused(StoreUnavailable):
+    """The database answers, but would refuse this again, so there is no use in waiting."""

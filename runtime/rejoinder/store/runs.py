@@ -1,97 +1,54 @@
-"""Starts, reads and resumes stored runs."""
+"""Starts, reads, resumes and recovers stored runs."""
 
 import asyncio
-import re
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeAlias, cast
+from functools import partial
+from typing import Any, Protocol, TypeAlias, cast
 
+from sqlalchemy import and_
 from typing_extensions import TypeVar
 
 from rejoinder_compiler.api import compiled
 
+from .._checkpoint.format import VERSION
 from .._checkpoint.saving import save
 from .._declare.agent import BaseAgent, Decisions
-from .._engine.entries import Ended, Started, close
+from .._engine.entries import Ended
 from .._engine.journal import Journal
-from .._engine.results import outcome_of
+from .._engine.results import journal_of
 from .._engine.run import Run
-from .._engine.starting import new_run, resumed_run
-from .._engine.stream import RunStream
-from .._types.outcomes import Failure, Status
-from . import owners
-from .database import WAIT_SECONDS, Database
-from .errors import RunConflict, RunNotFound
-from .leases import Keeper, Lease
+from .._engine.starting import new_run, recovered_run, resumed_run
+from . import following, owners
+from .backends import WAIT_SECONDS
+from .database import Database
+from .deleting import delete_runs
+from .errors import RunConflict, RunNotFound, StoreUnavailable
+from .held import HeldRun
+from .journals import ABANDONED, Additions, end
 from .owners import Owner
-from .rows import Rows
-
-if TYPE_CHECKING:
-    from .._declare.agent import AnyOutcome
+from .reader import Reader, is_id
+from .rows import UNDER_WAY, Rows, RunRow
+from .stored import Origin, Outcome, Restores, StoredRun
+from .tables import runs
+from .writer import Hold, Writer
 
 Agent: TypeAlias = BaseAgent[Any, Any]
 Input = TypeVar("Input", contravariant=True)
-Outcome = TypeVar("Outcome", covariant=True, default="AnyOutcome[Any]")
 
 DEFAULT_URL = "sqlite:///rejoinder-runs.db"
+CANCEL_SECONDS = 3
+"""How long a worker gets to cancel its run, before the run is taken from it."""
 
-_ID = re.compile("[0-9a-f]{32}")
-_ABANDONED = Failure(
-    kind="abandoned",
-    message="The run lost its worker. Calls that were under way may have taken effect, and are not repeated.",
-)
+_NO_ORIGIN = Origin()
 
 
-# An agent and its class, by the methods that a build retypes, so that stored outcomes are exact too.
 class _Runs(Protocol[Input, Outcome]):
+    """An agent, by the method that a build retypes."""
+
     async def run(self, input: Input) -> Outcome: ...
-
-
-class _Restores(Protocol[Outcome]):
-    def restore(self, checkpoint: str) -> Outcome: ...
-
-
-@dataclass(frozen=True)
-class StoredRun(Generic[Outcome]):
-    """A run as it was when it was read."""
-
-    agent_class: _Restores[Outcome]
-    run_id: str
-    session_id: str
-    status: Status | Literal["running"]
-    _owner: str | None = field(repr=False)
-    _kept_owner: str | None = field(repr=False)
-    _revision: int = field(repr=False)
-    _checkpoint: str = field(repr=False)
-
-    @cached_property
-    def outcome(self) -> Outcome:
-        """Raises `RunConflict` while it runs, and `CheckpointError` if it no longer fits the agent."""
-        if self.status == "running":
-            raise RunConflict("The run is still running. Read it again later.")
-        return self.agent_class.restore(self._checkpoint)
-
-    @property
-    def pause(self) -> Any:
-        """The outcome, which must be a pause."""
-        if self.status != "paused":
-            raise RunConflict(f"The run is {self.status}, not paused. Another request may have resumed it.")
-        return self.outcome
-
-    @property
-    def owner(self) -> Owner:
-        """Raises `RunConflict` unless the run was started with `keep_owner`, or with no owner."""
-        if self._owner is None:
-            return None
-        if self._kept_owner is None:
-            raise RunConflict("The run must go on as its owner, whose id was not kept. Start a new run.")
-        return owners.load(self._kept_owner)
-
-    def belongs_to(self, owner: Owner) -> bool:
-        return self._owner == owners.key(owner)
 
 
 class RunStore:
@@ -103,29 +60,27 @@ class RunStore:
     def __init__(self, url: str = DEFAULT_URL, *, lease_seconds: float = 15) -> None:
         if not lease_seconds > 0:
             raise ValueError("lease_seconds must be more than 0")
+        self._lease_seconds = min(lease_seconds, 1e9)  # it is sent as JSON, which has no infinity
         self._database = Database(url)
-        self._rows = Rows(self._database.now, lease_seconds)
-        self._keeper = Keeper(self._database, self._rows, lease_seconds)
+        self._rows = Rows(self._database.backend)
+        self._reader = Reader(self._database, self._rows)
+        self._writer = Writer(self._database, self._rows, lease_seconds)
 
     async def open(self) -> None:
         """Connect now, to find a fault at start-up or in a health check. Raises `StoreUnavailable`."""
-        await self._database.run(partial(self._rows.read, run_id=""))
+        await self._database.read(self._rows.read, "")
 
-    async def get(self, agent_class: _Restores[Outcome], run_id: str) -> StoredRun[Outcome]:
-        """A run of this agent, whoever owns it. Raises `RunNotFound`."""
-        row = await self._database.run(partial(self._rows.read, run_id=run_id)) if _is_id(run_id) else None
-        if row is None or row.agent != compiled(cast(type, agent_class)).ir.name:
+    async def get(
+        self, agent_class: Restores[Outcome], run_id: str, *, with_history: bool = True
+    ) -> StoredRun[Outcome]:
+        """A run of this agent, whoever owns it. Raises `RunNotFound`.
+
+        Without its history it is read faster, and its outcome's `messages` are its own alone.
+        """
+        row = await self._reader.row(run_id)
+        if row.agent != compiled(cast(type, agent_class)).ir.name:
             raise RunNotFound
-        return StoredRun(
-            agent_class,
-            run_id,
-            row.session_id,
-            row.status,
-            row.owner,
-            row.kept_owner,
-            row.revision,
-            row.checkpoint,
-        )
+        return StoredRun.of(agent_class, await self._reader.run(row, with_history=with_history))
 
     async def run(
         self,
@@ -150,6 +105,40 @@ class RunStore:
         held = await self.take(cast(Agent, agent), run, decisions)
         return cast(Outcome, await held.finish())
 
+    async def recover(self, agent: _Runs[Any, Outcome], run: StoredRun[Any]) -> Outcome:
+        """Take an abandoned run on from its last step. One caller does; the rest get `RunConflict`."""
+        if run._saved.row.status != "abandoned":
+            raise RunConflict(f"The run is {run.status}. Only one that lost its worker can be recovered.")
+        held = await self._go_on(cast(Agent, agent), run, self._lease_seconds)
+        return cast(Outcome, await held.finish())
+
+    async def cancel(self, run: StoredRun[Outcome]) -> StoredRun[Outcome]:
+        """End a run that is running, on any worker, or paused. Gives the run as it then is."""
+        read = partial(self.get, run.agent_class, run.run_id)
+        if run.status not in ("running", "paused", "cancelled"):
+            raise RunConflict(f"The run is {run.status}, so there is nothing to cancel.")
+        while (status := run._saved.row.status) in (*UNDER_WAY, "paused", "abandoned"):
+            if status == "running":
+                await self._database.write(self._rows.ask_to_cancel, run.run_id)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(CANCEL_SECONDS):
+                        await self.wait(run.run_id)
+                await self._database.write(self._rows.give_up, run.run_id)
+            else:
+                with suppress(RunConflict):  # it has just changed hands
+                    await self._end(run, Ended("cancelled"))
+            run = await read()
+        return run
+
+    async def wait(self, run_id: str) -> None:
+        """Until the run, on whichever worker, pauses or ends."""
+        async for _ in following.changes_of(self._reader, run_id):
+            pass
+
+    def follow(self, run: StoredRun[Any]) -> AsyncIterator[tuple[int, Any]]:
+        """The run's events but for its deltas, numbered from its start, until it pauses or ends."""
+        return following.follow(self._reader, compiled(cast(type, run.agent_class)), run.run_id)
+
     async def start(
         self,
         agent: Agent,
@@ -159,150 +148,165 @@ class RunStore:
         owner: Owner = None,
         keep_owner: bool = False,
         agent_class: type[Agent] | None = None,
-    ) -> "HeldRun":
-        """The first half of `run`. A test double is recorded as the `agent_class` that it stands in for."""
+        origin: Origin = _NO_ORIGIN,
+    ) -> HeldRun:
+        """The first half of `run`. A test double is recorded as the `agent_class` that it stands in for.
+
+        Raises `RunConflict` if a run has the origin's `request_key`.
+        """
         agent_class = agent_class or type(agent)
         _check_stand_in(agent, agent_class)
         previous = None
         if previous_run_id is not None:
             earlier = await self.get(agent_class, previous_run_id)
-            if not earlier.belongs_to(owner):
+            if not (earlier.belongs_to(owner) and earlier.origin.allows(origin.router)):
                 raise RunNotFound
-            if earlier.status in ("running", "paused"):
-                raise RunConflict(f"The previous run is still {earlier.status}. It must end first.")
-            previous = earlier.outcome
+            previous = await self._to_continue(earlier)
         run = new_run(agent, input, previous, agent_class)
         journal = run.journal
-        insert = partial(
-            self._rows.insert,
-            run_id=journal.run_id,
-            agent=journal.agent.ir.name,
-            session_id=journal.session_id,
-            owner=owners.key(owner),
-            kept_owner=owners.dump(owner) if keep_owner else None,
-            checkpoint=_if_abandoned(journal),
-        )
-        await self._database.run(insert)
-        return HeldRun(self, run, 0)
+        row = {
+            "agent": journal.agent.ir.name,
+            "session_id": journal.session_id,
+            "owner": owners.key(owner),
+            "kept_owner": owners.dump(owner) if keep_owner else None,
+            "previous_run_id": previous_run_id,
+            **vars(origin),
+        }
+        hold = Hold(journal.run_id, self._lease_seconds, new_row=row)
+        if not await self._write_first(hold, Additions().encoded(journal)):
+            if previous_run_id:
+                await self._reader.row(previous_run_id)  # it may have been deleted just now
+            raise RunConflict("Another request has this idempotency key.")
+        return self._held(run, hold, agent_class)
 
-    async def take(self, agent: Agent, run: StoredRun[Any], decisions: Decisions) -> "HeldRun":
+    async def take(self, agent: Agent, run: StoredRun[Any], decisions: Decisions) -> HeldRun:
         """The first half of `resume`. Decisions that do not fit raise `ResumeError`, and leave it paused."""
+        run = await self._with_history(run)
+        paused = journal_of(run.pause)
         resumed = resumed_run(agent, run.pause, decisions)
-        take = partial(
-            self._rows.take,
-            run_id=run.run_id,
-            revision=run._revision,
-            checkpoint=_if_abandoned(resumed.journal),
+        hold = await self._take_over(
+            run, Additions(paused).encoded(resumed.journal), self._lease_seconds, paused
         )
-        if not await self._database.run(take):
-            raise RunConflict("Another request took this pause. Read the run again.")
-        return HeldRun(self, resumed, run._revision + 1)
+        return self._held(resumed, hold, run.agent_class)
+
+    async def claim(self, agent: Agent, run_id: str, *, agent_class: type[Agent] | None = None) -> HeldRun:
+        """Take a run that has not paused or ended, whoever has it. Otherwise raises `RunConflict`.
+
+        It is for a scheduler that knows which workers are alive, so the run has no lease from here on.
+        """
+        agent_class = agent_class or type(agent)
+        _check_stand_in(agent, agent_class)
+        if is_id(run_id):
+            await self._database.write(self._rows.requeue, run_id, compiled(agent_class).ir.name)
+        run = await self.get(agent_class, run_id)
+        if run._saved.row.status != "queued":
+            raise RunConflict(f"The run is {run.status}, so it cannot be claimed.")
+        return await self._go_on(agent, run, None)
+
+    async def id_for_key(self, request_key: str) -> str | None:
+        """The run whose origin has this key."""
+        return await self._database.read(self._rows.id_for_key, request_key)
+
+    async def paused(
+        self, agent: str, router: str, after: tuple[float, str], limit: int, **equal: Any
+    ) -> Sequence[RunRow]:
+        """A page of one router's paused runs."""
+        return await self._database.read(self._rows.paused, agent, router, after, limit, **equal)
 
     async def delete(
         self, run_id: str | None = None, *, session_id: str | None = None, owner: Owner = None
     ) -> int:
         """Delete the runs that match all that is given, and count them. One that is running stops."""
         given = {"run_id": run_id, "session_id": session_id, "owner": owners.key(owner)}
-        columns = {name: value for name, value in given.items() if value is not None}
-        if not columns:
+        matches = [runs.c[name] == value for name, value in given.items() if value is not None]
+        if not matches:
             raise TypeError("delete needs a run_id, a session_id or an owner")
-        if not all(_is_id(id) for id in (run_id, session_id) if id is not None):
+        if not all(is_id(id) for id in (run_id, session_id) if id is not None):
             return 0
-        return await self._database.run(partial(self._rows.delete, columns=columns))
+        return await self._delete(*matches)
 
     async def expire(self, older_than: timedelta) -> int:
         """Delete the runs that have not changed for this long, paused ones too, and count them."""
-        return await self._database.run(partial(self._rows.expire, seconds=older_than.total_seconds()))
+        is_old = runs.c.updated_at < self._rows.now - older_than.total_seconds()
+        return await self._delete(is_old, runs.c.status.not_in(UNDER_WAY) | self._rows.lapsed)
 
     def close(self) -> None:
         """Close the connections now. Otherwise they close with the store, or with the process."""
+        self._writer.close()
         self._database.close()
 
+    async def _delete(self, *matches: Any) -> int:
+        self._reader.conversations.clear()
+        return await delete_runs(self._database, self._rows, and_(*matches))
 
-class HeldRun:
-    """A run that is stored as `running`. Call `finish` or `stream` at once."""
+    async def _with_history(self, run: StoredRun[Any]) -> StoredRun[Any]:
+        saved = run._saved
+        if saved.history or not saved.row.previous_run_id:
+            return run
+        return replace(run, _saved=await self._reader.run(saved.row, with_history=True))
 
-    def __init__(self, store: RunStore, run: Run, revision: int) -> None:
-        self.run_id = run.journal.run_id
-        self._store = store
-        self._run = run
-        self._revision = revision
-        self._has_begun = False
-        self._is_lost = False
+    async def _to_continue(self, run: StoredRun[Any]) -> Journal:
+        if run.status in ("running", "paused"):
+            raise RunConflict(f"The previous run is still {run.status}. It must end first.")
+        if run._saved.row.status == "abandoned":
+            # From here on it is another run's history, so it can no longer be recovered.
+            with suppress(RunConflict):
+                await self._end(run, Ended("failed", failure=ABANDONED))
+            return await self._to_continue(await self.get(run.agent_class, run.run_id))
+        journal = run._saved.journal(compiled(cast(type, run.agent_class)), only_to_continue=True)
+        self._reader.conversations.keep(run._saved, journal.messages)
+        return journal
 
-    @cached_property
-    def outcome(self) -> Any:
-        """What was stored, once `finish` has ended or the `async with` is left."""
-        if self._run.journal.status is None:
-            raise RuntimeError("the run has not ended")
-        return outcome_of(self._run.journal)
+    async def _end(self, run: StoredRun[Any], ended: Ended) -> None:
+        journal = run._saved.journal(compiled(cast(type, run.agent_class)), only_to_continue=True)
+        additions = Additions(journal)
+        end(journal, ended)
+        await self._take_over(run, additions.encoded(journal), None, status=str(journal.status))
 
-    async def finish(self) -> "AnyOutcome[Any]":
-        """Run until it completes, pauses or fails. If this task is cancelled, what was done is stored."""
-        scope = asyncio.timeout(None)
+    async def _go_on(self, agent: Agent, run: StoredRun[Any], lease_seconds: float | None) -> HeldRun:
+        agent_class = cast(type[Agent], run.agent_class)
+        _check_stand_in(agent, agent_class)
+        run = await self._with_history(run)
+        journal = run._saved.journal(compiled(agent_class))
+        if journal.status is not None:
+            raise RunConflict("The run was saved by a release that did not keep its steps. Start a new run.")
+        additions = Additions(journal)
+        recovered = recovered_run(agent, journal)
+        hold = await self._take_over(run, additions.encoded(journal), lease_seconds)
+        return self._held(recovered, hold, agent_class)
 
-        def stop() -> None:
-            with suppress(RuntimeError):  # the run has ended
-                scope.reschedule(0)
+    async def _take_over(
+        self,
+        run: StoredRun[Any],
+        entries: list[bytes],
+        lease_seconds: float | None,
+        journal: Journal | None = None,
+        status: str = "running",
+    ) -> Hold:
+        """Write entries under a new epoch, unless the run has changed since it was read."""
+        row = run._saved.row
+        hold = Hold(row.run_id, lease_seconds, seen=row.revision, length=row.length, status=status)
+        if journal and run._saved.start().version != VERSION:
+            hold.checkpoint = save(journal)  # the values of one run have one format
+        if not await self._write_first(hold, entries, row):
+            raise RunConflict("Another request took this run. Read it again.")
+        return hold
 
-        async with self._leased(stop):
-            with suppress(TimeoutError):
-                async with scope:
-                    await self._run.drive()
-        return self.outcome  # type: ignore[no-any-return]
-
-    @asynccontextmanager
-    async def stream(self) -> AsyncIterator[RunStream[Any, Any]]:
-        """`finish`, with events. Leaving early cancels the run, and stores what was done."""
-        stream = RunStream[Any, Any](self._run)
-        async with self._leased(stream.cancel), stream:
-            yield stream
-
-    @asynccontextmanager
-    async def _leased(self, stop: Callable[[], None]) -> AsyncIterator[None]:
-        if self._has_begun:
-            raise RuntimeError("a held run goes on once")
-        self._has_begun = True
-
-        def lose() -> None:
-            self._is_lost = True
-            stop()
-
-        lease = Lease(self.run_id, partial(asyncio.get_running_loop().call_soon_threadsafe, lose))
-        self._store._keeper.hold(lease)
+    async def _write_first(self, hold: Hold, entries: list[bytes], before: RunRow | None = None) -> bool:
+        """Whether the run is now this worker's. If this raises, the run is left as it was."""
+        self._writer.save(hold, entries)
         try:
-            yield
-        finally:
-            await self._save(lease)
-
-    async def _save(self, lease: Lease) -> None:
-        journal, keeper = self._run.journal, self._store._keeper
-        if journal.status is None:  # cancelled before its first step
-            close(journal, Ended("cancelled"))
-        if self._is_lost and journal.status == "cancelled":
-            close(journal, Ended("failed", failure=_ABANDONED))
-        try:
-            saved = {"status": journal.status, "checkpoint": save(journal)}
+            await self._writer.tried(hold)
+            if error := hold.error:
+                raise StoreUnavailable(*error.args) from error.__cause__
         except BaseException:
-            keeper.drop(lease)
+            self._writer.withdraw(hold, *((before.status, before.length) if before else ("deleted", 0)))
             raise
-        write = partial(self._store._rows.finish, run_id=self.run_id, revision=self._revision, columns=saved)
-        # The work is done, so the caller gets its outcome even while the database is down.
-        with suppress(TimeoutError):
-            async with asyncio.timeout(WAIT_SECONDS):
-                await asyncio.wrap_future(keeper.release(lease, write))
+        return not hold.is_lost
 
-
-def _if_abandoned(journal: Journal) -> str:
-    """The checkpoint that stands if this worker is never heard from again."""
-    worst = journal.fork()
-    for each in reversed(worst.tree()):
-        if each.status is None:
-            for call in each.unfinished.values():
-                if call.phase == "approved":
-                    each.add(Started(call.id, call.arguments))
-            close(each, Ended("failed", failure=_ABANDONED))
-    return save(worst)
+    def _held(self, run: Run, hold: Hold, agent_class: Any) -> HeldRun:
+        patience = max(4 * self._lease_seconds, WAIT_SECONDS)
+        return HeldRun(run, hold, self._writer, patience, partial(self.get, agent_class, hold.run_id))
 
 
 def _check_stand_in(agent: Agent, declared: type[Agent]) -> None:
@@ -313,7 +317,3 @@ def _check_stand_in(agent: Agent, declared: type[Agent]) -> None:
         raise TypeError(f"the agent must be a {declared.__name__}, not a {name}")
     if difference := compiled(type(agent)).difference_from(compiled(declared)):
         raise TypeError(f"a {name} cannot stand in for {declared.__name__}: {difference}")
-
-
-def _is_id(text: str) -> bool:
-    return bool(_ID.fullmatch(text))

@@ -1,0 +1,87 @@
+"""Reads a run's events from the store, on any worker."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from rejoinder_compiler.api import CompiledAgent
+
+from .._checkpoint.format import Checkpoint
+from .._checkpoint.loading import restored
+from .._engine.channel import Channel
+from .._engine.entries import Began, Linked
+from .._engine.journal import Journal
+from .journals import SavedRun, decode
+from .reader import Reader
+from .rows import UNDER_WAY, RunRow
+
+_FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.02, 0.25
+
+
+async def changes_of(reader: Reader, run_id: str) -> AsyncIterator[RunRow]:
+    """The run's row: now, whenever it has grown, and once it is no longer under way."""
+    length, pause = -1, _FIRST_POLL_SECONDS
+    while (row := await reader.row(run_id)).status in UNDER_WAY:
+        if row.length > length:
+            length, pause = row.length, _FIRST_POLL_SECONDS
+            yield row
+        await asyncio.sleep(pause)
+        pause = min(pause * 2, _LONGEST_POLL_SECONDS)
+    yield row
+
+
+async def follow(reader: Reader, agent: CompiledAgent, run_id: str) -> AsyncIterator[tuple[int, Any]]:
+    """Each event with its number, which is the same for every reader, until the run pauses or ends."""
+    events, length = None, 0
+    async for row in changes_of(reader, run_id):
+        if events is None:
+            start = SavedRun(row, ()).start()
+            events = _Events(Journal(agent, run_id, row.session_id), start.version)
+            for each in events.of(_in_order(start, run_id)):
+                yield each
+        for each in events.of(decode(run_id, await reader.records(row, length))):
+            yield each
+        length = row.length
+
+
+def _in_order(checkpoint: Checkpoint, run_id: str) -> Iterator[tuple[str, Any]]:
+    for saved in checkpoint.journals.get(run_id, ()):
+        yield run_id, saved
+        if isinstance(linked := saved.get("linked"), Linked):
+            yield from _in_order(checkpoint, linked.run_id)
+
+
+class _Events:
+    """Adds entries one at a time, since an event tells of the run as it was then."""
+
+    def __init__(self, top: Journal, version: int) -> None:
+        self._journals = {top.run_id: top}
+        self._channel = Channel(top)
+        self._version = version
+        self._count = 0
+        self._misfits: set[str | None] = set()
+
+    def of(self, entries: Iterator[tuple[str, Any]]) -> Iterator[tuple[int, Any]]:
+        for run_id, saved in entries:
+            (entry,) = saved.values()
+            if journal := self._journals.get(run_id):
+                self._add(journal, entry)
+            while self._channel.unread:
+                self._count += 1
+                yield self._count, self._channel.unread.popleft()
+
+    def _add(self, journal: Journal, saved: Any) -> None:
+        """What no longer fits the agent has no events."""
+        if isinstance(saved, Linked):
+            if (target := journal.calls[saved.call_id].target) and target.link:
+                journal.add(saved)
+                self._journals[saved.run_id] = journal.calls[saved.call_id].child  # type: ignore[assignment]
+            return
+        changed_worker = isinstance(saved, Began) and journal.status is None and journal.entries
+        entry = restored(journal, saved, self._version)
+        is_silent = bool(changed_worker) or entry is None or getattr(saved, "call_id", "") in self._misfits
+        if entry is None:
+            self._misfits.add(getattr(saved, "call_id", None))
+        journal.add(entry or saved)
+        if not is_silent:
+            self._channel.announce(journal, entry or saved)

@@ -1,0 +1,135 @@
+"""A run that this worker has the right to drive."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from .._engine.entries import Ended, close
+from .._engine.results import outcome_of
+from .._engine.run import Run
+from .._engine.stream import RunStream
+from .._types.errors import CheckpointError
+from .errors import RunConflict, RunNotFound, StoreUnavailable
+from .journals import ABANDONED
+from .saver import RunSaver
+from .stored import StoredRun
+from .writer import Hold, Writer
+
+if TYPE_CHECKING:
+    from .._declare.agent import AnyOutcome
+
+
+class HeldRun:
+    """A run that is stored as `running`. Call `finish`, `stream` or `queue` at once."""
+
+    def __init__(
+        self,
+        run: Run,
+        hold: Hold,
+        writer: Writer,
+        patience: float,
+        read: Callable[[], Awaitable[StoredRun[Any]]],
+    ) -> None:
+        self.run_id = run.journal.run_id
+        self.session_id = run.journal.session_id
+        self._run = run
+        self._hold = hold
+        self._writer = writer
+        self._read = read
+        self._saver = run.saver = RunSaver(writer, hold, run.journal, patience)
+        self._has_begun = False
+        self._outcome: Any = None
+
+    @property
+    def outcome(self) -> Any:
+        """What was stored, once `finish` has ended or the `async with` is left."""
+        if self._outcome is None:
+            raise RuntimeError("the run has not ended")
+        return self._outcome
+
+    @cached_property
+    def outcome_json(self) -> str:
+        return self.outcome.model_dump_json(by_alias=True)  # type: ignore[no-any-return]
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it was taken from this worker: given up, claimed by another, or deleted."""
+        return self._hold.is_lost
+
+    async def finish(self) -> "AnyOutcome[Any]":
+        """Run until it completes, pauses or fails. If this task is cancelled, what was done is stored."""
+        scope = asyncio.timeout(None)
+
+        def stop() -> None:
+            with suppress(RuntimeError):  # the run has ended
+                scope.reschedule(0)
+
+        async with self._held(stop):
+            with suppress(TimeoutError):
+                async with scope:
+                    await self._run.drive()
+        return self.outcome  # type: ignore[no-any-return]
+
+    @asynccontextmanager
+    async def stream(self) -> AsyncIterator[RunStream[Any, Any]]:
+        """`finish`, with events. Leaving early cancels the run, and stores what was done."""
+        stream = RunStream[Any, Any](self._run)
+        async with self._held(stream.cancel), stream:
+            yield stream
+
+    async def queue(self) -> None:
+        """Leave it to whichever worker calls `RunStore.claim`. Until then it reads as `running`."""
+        self._begin()
+        self._writer.save(self._hold, status="queued")
+        await self._writer.tried(self._hold)
+        if self._hold.error:
+            raise StoreUnavailable(*self._hold.error.args)
+
+    def cancel_after_tools(self) -> None:
+        """Let the tools that are running finish, start nothing else, and then cancel the run."""
+        assert self._hold.on_stop, "the run is not being driven"
+        self._saver.cancel_after_tools(self._hold.on_stop)
+
+    def _begin(self) -> None:
+        if self._has_begun:
+            raise RuntimeError("a held run goes on once")
+        self._has_begun = True
+
+    @asynccontextmanager
+    async def _held(self, stop: Callable[[], None]) -> AsyncIterator[None]:
+        self._begin()
+        self._writer.keep_alive(self._hold, partial(asyncio.get_running_loop().call_soon_threadsafe, stop))
+        try:
+            yield
+        finally:
+            await self._save()
+
+    async def _save(self) -> None:
+        journal, hold, saver = self._run.journal, self._hold, self._saver
+        if journal.status is None:  # cancelled before its first step
+            close(journal, Ended("cancelled"), self._run.add)
+        public = None
+        try:
+            self._outcome = outcome_of(journal)
+            # With no calls and only text for an answer, there is nothing that a deploy could make unreadable.
+            if journal.status != "paused" and (journal.calls or journal.output is not journal.answer):
+                public = self.outcome_json
+        finally:
+            if saver.is_whole:
+                self._writer.save(hold, saver.last, status=journal.status, outcome=public, on_stop=None)
+            else:
+                self._writer.save(hold, status="abandoned", on_stop=None)
+        # The work is done, so the caller gets its outcome even while the database is down.
+        await self._writer.tried(hold)
+        if hold.is_lost or not saver.is_whole:
+            vars(self).pop("outcome_json", None)
+            self._outcome = await self._outcome_in_its_place()
+
+    async def _outcome_in_its_place(self) -> Any:
+        """What this worker did last was not stored, so its caller is told what everyone else reads."""
+        with suppress(RunNotFound, RunConflict, StoreUnavailable, CheckpointError):
+            return (await self._read()).outcome
+        close(self._run.journal, Ended("failed", failure=ABANDONED))
+        return outcome_of(self._run.journal)

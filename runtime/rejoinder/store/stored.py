@@ -1,0 +1,117 @@
+"""A run as it was read from the store."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, cast
+
+from pydantic import BaseModel
+from typing_extensions import TypeVar
+
+from rejoinder_compiler.api import compiled
+
+from .._engine.entries import Ended
+from .._engine.results import outcome_of
+from .._types.errors import CheckpointError
+from .._types.outcomes import Failure, Status
+from . import owners
+from .errors import RunConflict
+from .journals import ABANDONED, SavedRun, end
+from .owners import Owner
+from .rows import UNDER_WAY
+
+if TYPE_CHECKING:
+    from .._declare.agent import AnyOutcome
+
+Outcome = TypeVar("Outcome", covariant=True, default="AnyOutcome[Any]")
+
+
+class Restores(Protocol[Outcome]):
+    """An agent's class, by the method that a build retypes, so that stored outcomes are exact too."""
+
+    def restore(self, checkpoint: str) -> Outcome: ...
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a served run came from. The last three are hashes."""
+
+    router: str | None = None
+    request_key: str | None = None
+    request_body: str | None = None
+    request_inputs: str | None = None
+
+    def allows(self, router: str | None) -> bool:
+        """`None` stands for the store itself, whose runs belong to any router, and which may use any run."""
+        return None in (router, self.router) or router == self.router
+
+
+class _AsItWas(BaseModel, extra="allow"):
+    pass
+
+
+class _FailedAsItWas(_AsItWas):
+    failure: Failure
+
+
+@dataclass(frozen=True)
+class StoredRun(Generic[Outcome]):
+    """A run as it was when it was read."""
+
+    agent_class: Restores[Outcome]
+    run_id: str
+    session_id: str
+    status: Status | Literal["running"]
+    origin: Origin = field(repr=False)
+    _saved: SavedRun = field(repr=False)
+
+    @staticmethod
+    def of(agent_class: Restores[Outcome], saved: SavedRun) -> "StoredRun[Outcome]":
+        row = saved.row
+        status: Any = (
+            "running" if row.status in UNDER_WAY else "failed" if row.status == "abandoned" else row.status
+        )
+        origin = Origin(row.router, row.request_key, row.request_body, row.request_inputs)
+        return StoredRun(agent_class, row.run_id, row.session_id, status, origin, saved)
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        """Raises `RunConflict` while it runs, and `CheckpointError` if it no longer fits the agent."""
+        if self.status == "running":
+            raise RunConflict("The run is still running. Read it again later.")
+        journal = self._saved.journal(compiled(cast(type, self.agent_class)))
+        if self._saved.row.status == "abandoned":
+            end(journal, Ended("failed", failure=ABANDONED))
+        if journal.status != self.status:
+            raise CheckpointError(f"run {self.run_id} is damaged: its entries contradict its status")
+        return cast(Outcome, outcome_of(journal))
+
+    @property
+    def public_outcome(self) -> Any:
+        """The outcome or, if a finished run no longer fits the agent, its public fields as they were."""
+        try:
+            return self.outcome
+        except CheckpointError:
+            if (text := self._saved.row.public_outcome) is None:
+                raise
+        return (_FailedAsItWas if self.status == "failed" else _AsItWas).model_validate(json.loads(text))
+
+    @property
+    def pause(self) -> Any:
+        """The outcome, which must be a pause."""
+        if self.status != "paused":
+            raise RunConflict(f"The run is {self.status}, not paused. Another request may have resumed it.")
+        return self.outcome
+
+    @property
+    def owner(self) -> Owner:
+        """Raises `RunConflict` unless the run was started with `keep_owner`, or with no owner."""
+        row = self._saved.row
+        if row.owner is None:
+            return None
+        if row.kept_owner is None:
+            raise RunConflict("The run must go on as its owner, whose id was not kept. Start a new run.")
+        return owners.load(row.kept_owner)
+
+    def belongs_to(self, owner: Owner) -> bool:
+        return bool(self._saved.row.owner == owners.key(owner))
