@@ -41,3 +41,9 @@ def assert_round_trips(outcome):
     assert model.model_validate_json(text) == outcome
     assert model.model_validate(outcome.model_dump()) == outcome
     assert model.model_validate(data) == outcome
+
+
+async def collect(stream):
+    """A stream's events, and its outcome."""
+    async with stream as run:
+        return [event async for event in run], run.outcome

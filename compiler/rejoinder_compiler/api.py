@@ -1,19 +1,28 @@
 """What the runtime uses to declare and run an agent. `values.api` has the same for values."""
 
-from .compiled import Callee, CompiledAgent, compile_class, compiled
+from .compiled import CallTarget, CompiledAgent, compile_class, compiled
 from .diagnostics import DeclarationError, Location
 from .emit.early_classes import early_class
 from .emit.models import FrozenList, Models, deeper_stack, tagged_union
 from .frontend.agents import Site
-from .frontend.declarations import MARKED_NAMES, TOOL_MARK, ToolOptions
+from .frontend.declarations import (
+    HOOK_MARK,
+    MARKED_NAMES,
+    TOOL_MARK,
+    HookOptions,
+    LinkOptions,
+    StateOptions,
+    ToolOptions,
+)
 from .frontend.scopes import enclosing_frames, signature
 from .frontend.signatures import WHOLE_CALL, unwrap_member
 from .ir.bases import Bases
-from .ir.declared import REQUIRED, Agent, Link, Parameter, Tool
-from .ir.offer import Offer
+from .ir.declared import REQUIRED, Agent, Hook, HookKind, Link, Parameter, Tool
+from .ir.offer import Offer, ToolSpec
 from .ir.returned import UNIONS
 
 __all__ = [
+    "HOOK_MARK",
     "MARKED_NAMES",
     "REQUIRED",
     "TOOL_MARK",
@@ -21,18 +30,24 @@ __all__ = [
     "WHOLE_CALL",
     "Agent",
     "Bases",
-    "Callee",
+    "CallTarget",
     "CompiledAgent",
     "DeclarationError",
     "FrozenList",
+    "Hook",
+    "HookKind",
+    "HookOptions",
     "Link",
+    "LinkOptions",
     "Location",
     "Models",
     "Offer",
     "Parameter",
     "Site",
+    "StateOptions",
     "Tool",
     "ToolOptions",
+    "ToolSpec",
     "compile_class",
     "compiled",
     "deeper_stack",

@@ -16,7 +16,7 @@ from .values.parsing import Parser
 
 
 @dataclass(frozen=True, slots=True)
-class Callee:
+class CallTarget:
     """What a name in a model's call stands for: a tool or a link."""
 
     description: str
@@ -70,12 +70,15 @@ class CompiledAgent:
         return tuple(compiled(each.agent.cls) for each in self.returned.tree)
 
     @cached_property
-    def callees(self) -> dict[str, Callee]:
+    def call_targets(self) -> dict[str, CallTarget]:
         tools = {
-            tool.name: Callee(tool.description, Arguments(tool.parameters), tool) for tool in self.ir.tools
+            tool.name: CallTarget(tool.description, Arguments(tool.parameters), tool)
+            for tool in self.ir.tools
         }
         return tools | {
-            link.name: Callee(self.describe(link), link_arguments(self.target(link).ir.input), link=link)
+            link.name: CallTarget(
+                self.describe(link), link_arguments(self.target(link).ir.input, link.handoff), link=link
+            )
             for link in self.ir.links
         }
 
@@ -99,8 +102,17 @@ class CompiledAgent:
     def hides_arguments(self) -> bool:
         """Whether a call to a misspelt name could hold something that must not be shown."""
         return any(
-            each.arguments.is_sensitive or (each.tool and each.tool.private) for each in self.callees.values()
+            each.arguments.is_sensitive or (each.tool and each.tool.private)
+            for each in self.call_targets.values()
         )
+
+    @cached_property
+    def conditional_tools(self) -> tuple[Tool, ...]:
+        return tuple(tool for tool in self.ir.tools if tool.when)
+
+    @cached_property
+    def answers_by_call(self) -> bool:
+        return any(tool.final for tool in self.ir.tools) or any(link.handoff for link in self.ir.links)
 
     @cached_property
     def output_parser(self) -> Parser | None:
@@ -109,9 +121,9 @@ class CompiledAgent:
     def offer(self, absent_links: tuple[str, ...] = ()) -> Offer:
         if absent_links not in self._offers:
             tools = tuple(
-                ToolSpec(name, callee.description, callee.arguments.json_schema)
-                for name, callee in self.callees.items()
-                if name not in absent_links
+                ToolSpec(name, each.description, each.arguments.json_schema)
+                for name, each in self.call_targets.items()
+                if name not in absent_links and (each.tool or (each.link and each.link.offered))
             )
             schema = object_root(self.ir.output.json_schema) if self.output_parser else None
             self._offers[absent_links] = Offer(tools, schema, f"{self.ir.name}Output")
@@ -124,10 +136,11 @@ class CompiledAgent:
             return f"they differ in {', '.join(changed)}"
         for tool in self.ir.tools:
             # The declared class's options are the ones that apply.
-            other = declared.callees[tool.name].tool
+            other = declared.call_targets[tool.name].tool
             assert other
             approval = tool.needs_approval and other.needs_approval not in (True, tool.needs_approval)
             approval = approval or (tool.external and tool.owner_resolves < other.owner_resolves)
+            approval = approval or tool.when not in (None, other.when)
             if approval or tool.external > other.external or tool.private > other.private:
                 return f"it guards tool `{tool.name}` more strictly"
         return None
@@ -138,10 +151,25 @@ class CompiledAgent:
         tools = {
             f"tool `{tool.name}`": (
                 [(each.name, each.alias, each.required, each.type.json_schema) for each in tool.parameters],
-                (tool.method, tool.context_parameters, tool.positional, tool.returns.dumped_schema),
+                (
+                    tool.method,
+                    tool.context_parameters,
+                    tool.positional,
+                    tool.final,
+                    tool.returns.dumped_schema,
+                ),
             )
             for tool in agent.tools
         }
-        links = {f"link `{link.name}`": link.target for link in agent.links}
+        links = {f"link `{each.name}`": (each.target, each.offered, each.handoff) for each in agent.links}
+        states = {f"state `{each.name}`": (each.type.dumped_schema, each.public) for each in agent.states}
+        kind = agent.is_workflow, any(hook.stream for hook in agent.hooks)
         output = getattr(self.cls, "output_schema", None) or agent.output.annotation
-        return {"their output": output, "their input": agent.input.annotation, **tools, **links}
+        return {
+            "their output": output,
+            "their input": agent.input.annotation,
+            "their kind of run": kind,
+            **tools,
+            **links,
+            **states,
+        }

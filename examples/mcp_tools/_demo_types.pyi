@@ -12,7 +12,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import date
-from typing import Any, Literal, Never, Self, TypeAlias, overload as overload_
+from typing import Any, Literal, Never, Self, TypeAlias, Unpack, overload as overload_
 
 from _library_tools_types import (
     LibraryToolsCancelled,
@@ -39,7 +39,7 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput
+from rejoinder.generated import Decisions, NoItems, Result, RunInput, RunOptions
 from rejoinder.mcp import Content
 
 class LibrarianLoansOverdueCall(ToolResponse[LoansOverdueResult]):
@@ -177,16 +177,19 @@ class LibrarianTypes(LibraryTools):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> LibrarianResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> LibrarianOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> LibrarianOutcome: ...
     async def resume(
         self,
@@ -202,6 +205,7 @@ class LibrarianTypes(LibraryTools):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _LibrarianStream: ...
     def stream_resume(
         self,

@@ -12,7 +12,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import date
-from typing import Any, Literal, Never, Self, TypeAlias, overload as overload_
+from typing import Any, Literal, Never, Self, TypeAlias, Unpack, overload as overload_
 
 from library_tools import LoansOverdueResult
 from rejoinder import (
@@ -36,7 +36,7 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput
+from rejoinder.generated import Decisions, NoItems, Result, RunInput, RunOptions
 from rejoinder.mcp import Content, ImportedTools
 
 class LibraryToolsLoansOverdueCall(ToolResponse[LoansOverdueResult]):
@@ -176,16 +176,19 @@ class LibraryToolsTypes(ImportedTools[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> LibraryToolsResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> LibraryToolsOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> LibraryToolsOutcome: ...
     async def resume(
         self,
@@ -201,6 +204,7 @@ class LibraryToolsTypes(ImportedTools[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _LibraryToolsStream: ...
     def stream_resume(
         self,

@@ -12,7 +12,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
-from typing import Any, Literal, Never, Self, TypeAlias, overload as overload_
+from typing import Any, Literal, Never, Self, TypeAlias, Unpack, overload as overload_
 
 from app import Order
 from rejoinder import (
@@ -37,7 +37,7 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput
+from rejoinder.generated import Decisions, NoItems, Result, RunInput, RunOptions
 
 class DeskLookupOrderCall(ToolResponse[Order]):
     """Find one of the caller's orders."""
@@ -159,16 +159,19 @@ class DeskTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> DeskResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> DeskOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> DeskOutcome: ...
     async def resume(
         self,
@@ -184,6 +187,7 @@ class DeskTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _DeskStream: ...
     def stream_resume(
         self,

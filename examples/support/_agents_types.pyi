@@ -12,7 +12,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
-from typing import Any, Literal, Never, Self, TypeAlias, overload as overload_
+from typing import Any, Literal, Never, Self, TypeAlias, Unpack, overload as overload_
 from uuid import UUID
 
 from agents import Verdict
@@ -40,7 +40,14 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput, UnfinishedAgent
+from rejoinder.generated import (
+    Decisions,
+    NoItems,
+    Result,
+    RunInput,
+    RunOptions,
+    UnfinishedAgent,
+)
 from shop import Order, Receipt
 
 class BillingPastRefundsCall(ToolResponse[list[Receipt]]):
@@ -245,16 +252,19 @@ class BillingTypes(BaseAgent[Verdict, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> BillingResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> BillingOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> BillingOutcome: ...
     async def resume(
         self,
@@ -270,6 +280,7 @@ class BillingTypes(BaseAgent[Verdict, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _BillingStream: ...
     def stream_resume(
         self,
@@ -318,16 +329,19 @@ class SupportTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> SupportResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> SupportOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> SupportOutcome: ...
     async def resume(
         self,
@@ -343,6 +357,7 @@ class SupportTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _SupportStream: ...
     def stream_resume(
         self,

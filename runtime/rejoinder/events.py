@@ -1,4 +1,4 @@
-"""What a streamed run reports as it goes. The three generic events get a subclass for each agent."""
+"""What a streamed run reports as it goes. The generic events get a subclass for each agent."""
 
 from typing import Any, Generic, Literal, TypeAlias
 
@@ -14,7 +14,9 @@ __all__ = [
     "AgentEnd",
     "AgentStart",
     "AnyEvent",
+    "OutputRejected",
     "PartialOutput",
+    "StateChanged",
     "TextDelta",
     "ThinkingDelta",
     "ToolCallEnd",
@@ -80,6 +82,19 @@ class ToolCallFailed(_Event):
     call: FailedCall
 
 
+class StateChanged(_Event, Generic[Payload]):
+    """The top agent's public state has changed."""
+
+    kind: Literal["state_changed"]
+    state: Payload
+
+
+class OutputRejected(_Event):
+    """An output hook refused or replaced the answer that was just streamed."""
+
+    kind: Literal["output_rejected"]
+
+
 class AgentEnd(_Event):
     """An agent's run completed, paused, failed or was cancelled."""
 
@@ -92,5 +107,5 @@ class AgentEnd(_Event):
 
 AnyEvent: TypeAlias = (
     "AgentStart | TextDelta | ThinkingDelta | PartialOutput[Any] | ToolCallStart[ToolRequest]"
-    " | ToolCallEnd[ToolResponse[Any]] | ToolCallFailed | AgentEnd"
+    " | ToolCallEnd[ToolResponse[Any]] | ToolCallFailed | StateChanged[Any] | OutputRejected | AgentEnd"
 )

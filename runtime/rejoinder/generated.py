@@ -13,11 +13,20 @@ from pydantic import BaseModel, GetPydanticSchema
 from rejoinder_compiler.api import UNIONS, DeclarationError, compiled, early_class
 from rejoinder_compiler.emit.stubs.naming import MIXIN, source_of
 
-from ._declare.agent import _BASES, Decisions, RunInput
+from ._declare.agent import _BASES, Decisions, RunInput, RunOptions
 from ._declare.import_finder import frames
-from ._types.outcomes import UnfinishedAgent
+from ._types.outcomes import AgentState, UnfinishedAgent
 
-__all__ = ["Decisions", "NoItems", "Result", "RunInput", "UnfinishedAgent", "live_type"]
+__all__ = [
+    "AgentState",
+    "Decisions",
+    "NoItems",
+    "Result",
+    "RunInput",
+    "RunOptions",
+    "UnfinishedAgent",
+    "live_type",
+]
 
 Result = TypeVar("Result")
 

@@ -1,12 +1,13 @@
 """What the loop needs from a model. Implement `Model` to bring your own."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import EllipsisType
 from typing import Any, Literal, Protocol, TypeAlias
 
 from typing_extensions import TypedDict
 
-from rejoinder_compiler.api import Offer
+from rejoinder_compiler.api import Offer, ToolSpec
 
 from .messages import AssistantMessage, Message
 
@@ -66,12 +67,50 @@ class ModelRequest:
     """The model's own, kept from turn to turn: a place for messages that are already encoded."""
     is_stored: bool = False
     """Whether a store keeps the run, so that its conversation is likely to go on."""
+    model: "ModelChoice | None" = None
+    """Set by a hook, in place of the agent's model."""
+
+    def replace(
+        self,
+        *,
+        model: "ModelChoice | None" = None,
+        instructions: str | None = None,
+        messages: Sequence[Message] | None = None,
+        settings: ModelSettings | None = None,
+        tools: Iterable[str | ToolSpec] | None = None,
+        output: EllipsisType | None = ...,
+        stream: bool = True,
+    ) -> "ModelRequest":
+        """A changed copy, for a model hook to send.
+
+        Args:
+            tools: Those of `offer.tools` to keep, or their names.
+            output: `None` asks for text, whatever the agent's output is.
+            stream: `False` keeps this reply out of the events as it arrives.
+        """
+        offered = {*self.offer.names}
+        names = offered if tools is None else {each if isinstance(each, str) else each.name for each in tools}
+        if unknown := names - offered:
+            raise ValueError(f"a hook can only withhold tools, and {min(unknown)!r} is not offered")
+        return replace(
+            self,
+            model=model or self.model,
+            instructions=self.instructions if instructions is None else instructions,
+            messages=self.messages if messages is None else messages,
+            settings=self.settings if settings is None else settings,
+            offer=self.offer.narrowed(names, with_output=output is not None),
+            on_delta=self.on_delta if stream else None,
+        )
 
 
 class Model(Protocol):
     async def complete(self, request: ModelRequest) -> AssistantMessage:
         """Give one whole reply, or raise `ModelError`."""
         ...
+
+
+ModelChoice: TypeAlias = str | Model | Sequence[str | Model]
+"""`"provider:name"` or a model object. Of a list, the next is tried when one cannot answer."""
 
 
 class ModelError(Exception):

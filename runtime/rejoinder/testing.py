@@ -3,21 +3,38 @@
 import asyncio
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic_core import SchemaSerializer, to_json
 
+from rejoinder_compiler.api import compiled
+
+from ._engine.state import given_state, starting_state
+from ._engine.user_code import state_in_tests
 from .messages import AssistantMessage, TokenUsage, ToolCall
 from .model import ModelRequest
 
-__all__ = ["ScriptedModel", "call"]
+__all__ = ["ScriptedModel", "call", "with_state"]
 
 
 def call(tool: str, /, **arguments: Any) -> ToolCall:
     """A scripted call to a tool or a link."""
     return ToolCall("", tool, _json(arguments))
+
+
+@contextmanager
+def with_state(agent: object, **values: Any) -> Iterator[None]:
+    """Give an agent state outside a run, so that a test can call its tools and hooks directly."""
+    declared = compiled(type(agent))
+    state = starting_state(declared, given_state(declared, None, values)).values
+    token = state_in_tests.set(((agent, state), *state_in_tests.get()))
+    try:
+        yield
+    finally:
+        state_in_tests.reset(token)
 
 
 @dataclass

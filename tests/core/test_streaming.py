@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from rejoinder import BaseAgent, tool
 from rejoinder.testing import ScriptedModel, call
-from scripts import assert_round_trips, calling, reply, told
+from scripts import assert_round_trips, calling, collect, reply, told
 
 request_id = contextvars.ContextVar("request_id")
 
@@ -52,11 +52,6 @@ class Boss(BaseAgent):
 
 def boss_of(*calls, **options):
     return Boss(model=calling(call("worker", prompt="go")), worker=Worker(model=calling(*calls)), **options)
-
-
-async def collect(stream):
-    async with stream as run:
-        return [event async for event in run], run.outcome
 
 
 async def test_events_of_a_tree():

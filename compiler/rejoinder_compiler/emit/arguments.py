@@ -1,6 +1,7 @@
 """The arguments of a tool or link: their schema, their parser, and what may be shown of them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -47,7 +48,7 @@ class Arguments:
 
     def as_input(self, parsed: Any) -> Any:
         """For a link: the input of the linked run."""
-        return parsed["prompt"]
+        return parsed.get("prompt", "")
 
     def masked(self, text: str) -> str:
         """The model's text without secrets. In broken JSON or under an unknown key, one could be anywhere."""
@@ -84,12 +85,13 @@ class InputArguments(Arguments):
         return parsed
 
 
-def link_arguments(input: ValueType) -> Arguments:
+def link_arguments(input: ValueType, handoff: bool) -> Arguments:
     if input.annotation not in (str, Any):
         return InputArguments(input)
-    return Arguments(
-        [ir.Parameter("prompt", "prompt", "prompt", value_type(str), "The task, with all that it needs.")]
-    )
+    prompt = ir.Parameter("prompt", "prompt", "prompt", value_type(str), "The task, with all that it needs.")
+    if handoff:
+        prompt = replace(prompt, description="A note for it. It is given the conversation too.", default="")
+    return Arguments([prompt])
 
 
 def _has_definitions(value: ValueType) -> bool:

@@ -5,6 +5,7 @@ import inspect
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Annotated, Any, ClassVar, TypeVar, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -15,10 +16,21 @@ from ..ir import names
 from ..ir.bases import Bases
 from ..values.value_type import ValueType
 from . import docstrings, scopes
-from .declarations import MARKED_NAMES, TOOL_MARK, ToolOptions
+from .answers import check_answers
+from .declarations import (
+    HOOK_MARK,
+    MARKED_NAMES,
+    TOOL_MARK,
+    HookOptions,
+    LinkOptions,
+    StateOptions,
+    ToolOptions,
+)
 from .defaults import read_field
+from .hooks import read_hook
 from .problems import Problems
 from .signatures import Method, ToolReader, members_of, unwrap_member, without_none
+from .state import read_state
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -58,9 +70,11 @@ class _AgentReader:
     def read(self) -> ir.Agent | None:
         tools = tuple(self._tools())
         declared = self._declared_fields()
-        links = tuple(
-            link for name, (owner, hint) in declared.items() if (link := self._link(name, owner, hint))
-        )
+        states = tuple(self._states(declared))
+        kept = {
+            name: each for name, each in declared.items() if not isinstance(self._default(name), StateOptions)
+        }
+        links = tuple(link for name, (owner, hint) in kept.items() if (link := self._link(name, owner, hint)))
         self._check_names(tools, links, declared)
         output, input = self._output(), self._input()
         if output is None or input is None:
@@ -69,7 +83,7 @@ class _AgentReader:
         if docstrings.STRIPPED:
             parameters = (each.type for tool in tools for each in tool.parameters)
             docstrings.warn_of_stripped([each.annotation for each in (input, output, *parameters)])
-        return ir.Agent(
+        agent = ir.Agent(
             cls=self.cls,
             name=self.name,
             description=inspect.cleandoc(docstring),
@@ -77,10 +91,73 @@ class _AgentReader:
             input=input,
             tools=tools,
             links=links,
-            fields=tuple(read_field(name, getattr(self.cls, name, ir.REQUIRED)) for name in declared),
+            fields=tuple(read_field(name, self._default(name)) for name in kept),
             unresolved_fields=frozenset(self.unresolved_fields),
             location=self.location,
+            hooks=tuple(self._hooks({"input": input.annotation, "output": output.annotation})),
+            states=states,
+            is_workflow=hasattr(self.cls, "__rejoinder_workflow__"),
         )
+        check_answers(
+            agent, lambda cls: _AgentReader(cls, self.bases, self.problems)._output(), self.problems
+        )
+        if agent.is_workflow:
+            self._check_workflow(agent)
+        return agent
+
+    def _default(self, name: str) -> Any:
+        return getattr(self.cls, name, ir.REQUIRED)
+
+    def _states(self, declared: Mapping[str, tuple[type, Any]]) -> Iterator[ir.State]:
+        for name, (owner, hint) in declared.items():
+            if isinstance(options := self._default(name), StateOptions):
+                site, evaluate = _site(owner), partial(self._field_hint, owner, hint)
+                local_names = self._names_in(owner, site.frames)
+                if state := read_state(
+                    self.name, name, options, evaluate, local_names, site.location, self.problems
+                ):
+                    yield state
+
+    def _hooks(self, subjects: dict[str, Any]) -> Iterator[ir.Hook]:
+        """An override stays a hook in its parent's place: a missed decorator must not drop a guard."""
+        marked: dict[str, tuple[type, tuple[HookOptions, ...]]] = {}
+        for owner in filter(self.owners.__contains__, _as_written(self.cls)):
+            for name, member in vars(owner).items():
+                if marks := getattr(unwrap_member(member), "__dict__", {}).get(HOOK_MARK):
+                    marked[name] = marked.get(name, (owner,))[0], marks
+        # What is outside on the way in comes last on the way out.
+        outwards = sorted(marked, key=lambda name: self.cls.__mro__.index(marked[name][0]))
+        subjects = subjects | {"model": Any, "tool": self.bases.request}
+        for is_output, ordered in ((False, marked), (True, outwards)):
+            for name in ordered:
+                member, (owner, marks) = inspect.getattr_static(self.cls, name), marked[name]
+                local_names = self._names_in(owner, _site(owner).frames)
+                for options in marks if callable(unwrap_member(member)) else ():
+                    if (options.kind == "output") == is_output:
+                        yield read_hook(
+                            f"{self.name}.{name}",
+                            member,
+                            options,
+                            subjects[options.kind],
+                            local_names,
+                            self.bases.context,
+                            self.location,
+                            self.problems,
+                        )
+
+    def _check_workflow(self, agent: ir.Agent) -> None:
+        for name in ("flow", *(tool.method for tool in agent.tools)):
+            function = inspect.unwrap(getattr(self.cls, name))
+            if not inspect.iscoroutinefunction(function):
+                message = f"`{self.name}.{name}` is not async, as `flow` and a workflow's tools must be"
+                self.problems.add(
+                    "invalid-workflow", self.location, message, "make it `async def`", at=rf"def {name}\b"
+                )
+        if len(scopes.signature(self.cls.flow).parameters) != 2:  # type: ignore[attr-defined]
+            message = f"`{self.name}.flow` has the wrong parameters"
+            self.problems.add(
+                "invalid-workflow", self.location, message, "take `(self, input)`", at=r"def flow\b"
+            )
 
     def _names_in(self, owner: type, frames: scopes.Frames) -> dict[str, Any]:
         if (owner, frames) not in self._local_names:
@@ -108,10 +185,11 @@ class _AgentReader:
                         owner, name, member, options, docstrings.of(function) or parent.docstring
                     )
             for name, (code, offset) in vars(owner).get(MARKED_NAMES, {}).items():
-                if name in vars(owner) and name not in methods:
+                member = unwrap_member(vars(owner).get(name))
+                if name in vars(owner) and name not in methods and not hasattr(member, HOOK_MARK):
                     line = next(line for _, end, line in code.co_lines() if offset < end)
-                    message = f"a decorator above `@tool` hides `{self.name}.{name}`"
-                    fix = "put `@tool` first, or have that decorator use `functools.wraps`"
+                    message = f"a decorator above `@tool` or `@hook` hides `{self.name}.{name}`"
+                    fix = "put `@tool` or `@hook` first, or have that decorator use `functools.wraps`"
                     self.problems.add("hidden-tool", Location(_site(owner).location.file, line), message, fix)
         for method in methods.values():
             reader = ToolReader(self.name, method, self.location, self.problems)
@@ -160,7 +238,14 @@ class _AgentReader:
             self.unresolved_fields.add(name)
             return None
         members = without_none(hint)
+        default = self._default(name)
+        options = default if isinstance(default, LinkOptions) else LinkOptions(default, "", True, False)
         if not any(self._is_agent_class(get_origin(member) or member) for member in members):
+            if options is default:
+                message = f"`{self.name}.{name}` is marked with `link()`, but its type is no agent"
+                self.problems.add(
+                    "invalid-link", location, message, "annotate it with an agent's class", at=at
+                )
             return None
         if len(members) > 1 or get_origin(members[0]) or members[0] is self.bases.agent:
             message = f"link `{self.name}.{name}` names no one agent class, so its response has no one type"
@@ -169,18 +254,22 @@ class _AgentReader:
             )
             self.problems.add("ambiguous-link", location, message, fix, at=at)
             return None
-        default = getattr(self.cls, name, ir.REQUIRED)
+        if options.handoff and not options.offered:
+            message = f"link `{self.name}.{name}` is a handoff that no model is offered"
+            self.problems.add("invalid-link", location, message, "drop `handoff` or `offered`", at=at)
         notes = [
             note for note in (default, *get_args(hint)) if isinstance(note, FieldInfo) and note.description
         ]
-        optional = default is None or type(None) in members_of(hint)
+        optional = options.default is None or type(None) in members_of(hint)
         return ir.Link(
             name,
             self._class_prefix(name),
             members[0],
             optional,
-            (notes and notes[0].description) or "",
+            options.description or (notes and notes[0].description) or "",
             location,
+            options.offered,
+            options.handoff,
         )
 
     def _is_agent_class(self, value: Any) -> bool:
@@ -209,6 +298,9 @@ class _AgentReader:
                 message = f"`{self.name}.{name}` holds an agent, but has no annotation to make it a link"
                 fix = f"write `{name}: {type(value).__name__} = ...`"
                 self.problems.add("unannotated-link", self.location, message, fix, at=rf"^\s*{name}\s*=")
+            elif isinstance(value, StateOptions | LinkOptions) and name not in fields:
+                message, fix = f"`{self.name}.{name}` has no type", f"write `{name}: TYPE = ...`"
+                self.problems.add("missing-annotation", self.location, message, fix, at=rf"^\s*{name}\s*=")
 
     def _type_argument(self, position: int, what: str) -> ValueType | None:
         variable = self.bases.agent.__parameters__[position]
@@ -268,6 +360,11 @@ def _site(owner: type) -> Site:
     return Site(
         Location(module.get("__file__") or "<unknown>", getattr(owner, "__firstlineno__", 1)), (), module
     )
+
+
+def _as_written(cls: type) -> list[type]:
+    """The class after its bases, and those from left to right."""
+    return [*dict.fromkeys(each for base in cls.__bases__ for each in _as_written(base)), cls]
 
 
 def _written_arguments(owner: type) -> list[Any]:

@@ -8,13 +8,16 @@ from typing import Any
 from pydantic.fields import FieldInfo
 
 from ..ir.declared import REQUIRED, Field
+from .declarations import LinkOptions
 
 _CONTAINERS = (list, dict, set, bytearray, deque, defaultdict, OrderedDict, Counter)
 
 
 def read_field(name: str, default: Any) -> Field:
     factory: Any = None
-    if isinstance(default, FieldInfo):
+    if isinstance(default, LinkOptions):
+        default = default.default
+    elif isinstance(default, FieldInfo):
         default, factory = REQUIRED if default.is_required() else default.default, default.default_factory
     elif isinstance(default, dataclasses.Field):
         factory = None if default.default_factory is dataclasses.MISSING else default.default_factory

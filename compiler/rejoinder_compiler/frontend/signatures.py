@@ -107,6 +107,8 @@ class ToolReader:
             timeout=options.timeout,
             parallel=options.parallel,
             idempotent=options.idempotent,
+            final=options.final,
+            when=options.when,
             location=self.location,
         )
 
@@ -217,6 +219,11 @@ class ToolReader:
         ):
             message = f"the timeout of {self.label} is {options.timeout!r}"
             self._report("invalid-option", message, "give a positive number of seconds", "@")
+        if options.when is not None and not _takes_agent(options.when):
+            message = f"`when` of {self.label} is not a function of the agent"
+            self._report(
+                "invalid-option", message, "give one that takes `self`, and perhaps a `Context`", "@"
+            )
         if callable(options.needs_approval):
             asked = scopes.signature(options.needs_approval).parameters.values()
             known = {*parameters, "self", *WHOLE_CALL}
@@ -230,6 +237,13 @@ class ToolReader:
                 self._report(
                     "invalid-option", message, "name its parameters after the tool's, or take `call`", "@"
                 )
+
+
+def _takes_agent(predicate: Any) -> bool:
+    if not callable(predicate):
+        return False
+    names = [each.name for each in scopes.signature(predicate).parameters.values() if each.default is _EMPTY]
+    return len(names) <= 2
 
 
 def _field_info(annotation: Any, default: Any) -> FieldInfo:

@@ -22,6 +22,9 @@ class Bases:
     tool_call_start: type[BaseModel]
     tool_call_end: type[BaseModel]
     partial_output: type[BaseModel]
+    state: type[BaseModel]
+    state_changed: type[BaseModel]
+    output_rejected: type[BaseModel]
     common_events: tuple[type[BaseModel], ...]
     """Events that are the same for every agent."""
 
@@ -36,6 +39,8 @@ class Bases:
             "ToolCallStart": self.tool_call_start,
             "ToolCallEnd": self.tool_call_end,
             "PartialOutput": self.partial_output,
+            "State": self.state,
+            "StateChanged": self.state_changed,
         }
 
     @cached_property

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Any, Final, Literal, NamedTuple, TypeAlias
 
 from ..diagnostics import Location
 from ..values.value_type import ValueType
 
 REQUIRED: Final[Any] = type("Required", (), {"__repr__": lambda _: "REQUIRED"})()
+
+HookKind: TypeAlias = Literal["input", "output", "model", "tool"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +57,9 @@ class Tool:
     timeout: float | None
     parallel: bool
     idempotent: bool
+    final: bool
+    when: Callable[..., Any] | None
+    """Takes the agent, and perhaps a `Context`."""
     location: Location
 
     @property
@@ -80,6 +85,26 @@ class Link:
     description: str
     """From the field. Empty means that the target's own description is used."""
     location: Location
+    offered: bool = True
+    handoff: bool = False
+
+
+class Hook(NamedTuple):
+    method: str
+    kind: HookKind
+    tree: bool
+    stream: bool
+    context_parameter: str | None
+    takes_text: bool
+    """It is annotated `str`, so of an input with media it is given the text."""
+    location: Location
+
+
+class State(NamedTuple):
+    name: str
+    type: ValueType
+    factory: Callable[[], Any]
+    public: bool
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -95,6 +120,10 @@ class Agent:
     unresolved_fields: frozenset[str]
     """Dependencies whose types only a type checker can see."""
     location: Location
+    hooks: tuple[Hook, ...] = ()
+    """In the order in which they are entered."""
+    states: tuple[State, ...] = ()
+    is_workflow: bool = False
 
     @property
     def public_tools(self) -> tuple[Tool, ...]:

@@ -5,10 +5,8 @@ import re
 from collections.abc import Iterable
 
 # Frozen: read from pydantic at run time, this list would let an upgrade rename a field on the wire.
-RESERVED_FIELDS = frozenset(
+MODEL_ATTRIBUTES = frozenset(
     """
-    tool tool_ref call_id call_depth raw_kwargs duration_ms output arguments
-    link_path waiting_for approve deny resolve
     Config construct copy dict from_orm json mro parse_file parse_obj parse_raw register
     schema schema_json update_forward_refs validate
     model_computed_fields model_config model_construct model_copy model_dump model_dump_json model_extra
@@ -16,6 +14,10 @@ RESERVED_FIELDS = frozenset(
     model_validate model_validate_json model_validate_strings
     """.split()  # noqa: SIM905
 )
+RESERVED_FIELDS = MODEL_ATTRIBUTES | {
+    *("tool", "tool_ref", "call_id", "call_depth", "raw_kwargs", "duration_ms", "output", "arguments"),
+    *("link_path", "waiting_for", "approve", "deny", "resolve"),
+}
 
 
 def record_fields(parameters: Iterable[str]) -> dict[str, str]:

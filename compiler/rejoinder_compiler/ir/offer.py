@@ -1,7 +1,11 @@
 """What a model is told about an agent, before any provider's rules apply."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, KeysView
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
+
+_MOST_KEPT = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,3 +26,24 @@ class Offer:
     output_name: str = "Output"
     narrowed_from: "Offer | None" = None
     """The whole offer, while some of its tools are withheld. Sending that one keeps a provider's cache."""
+    _narrowed: dict[object, "Offer"] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def names(self) -> KeysView[str]:
+        return dict.fromkeys(tool.name for tool in self.tools).keys()
+
+    def narrowed(self, names: Collection[str], *, with_output: bool = True) -> "Offer":
+        """With only these tools. The same object each time, so that it is not encoded again."""
+        tools = tuple(tool for tool in self.tools if tool.name in names)
+        schema = self.output_schema if with_output else None
+        if len(tools) == len(self.tools) and schema is self.output_schema:
+            return self
+        key = (*(tool.name for tool in tools), with_output)
+        if not (offer := self._narrowed.get(key)):
+            if len(self._narrowed) >= _MOST_KEPT:
+                self._narrowed.clear()
+            whole = (self.narrowed_from or self) if schema is self.output_schema else None
+            offer = self._narrowed[key] = replace(
+                self, tools=tools, output_schema=schema, narrowed_from=whole
+            )
+        return offer

@@ -98,6 +98,12 @@ class Returned:
                 yield Field("call", OneOf(partial(self._calls_in_tree, "Call"), "tool_ref"))
             case "PartialOutput", _ if self.partial_answer:
                 yield Field("output", self.partial_answer.annotation)
+            case "State", _:
+                yield from (
+                    Field(each.name, each.type, stub_only=not each.public) for each in self.agent.states
+                )
+            case "StateChanged", _:
+                yield Field("state", self.get("State"))
 
     @cached_property
     def run_fields(self) -> tuple[Field, ...]:
@@ -108,12 +114,22 @@ class Returned:
             return Field(name, members, description, stub_only=not sources)
 
         tools, links = self.agent.public_tools, self.agent.links
+        state = []
+        if self.agent.states:
+            state = [
+                Field("state", self.get("State"), "As the run left it.", stub_only=not self.has_public_state)
+            ]
         return (
             Field("agent", Tag((self.agent.name,))),
             listed("tool_responses", "Call", tools, "tool", "Calls that succeeded, in call order."),
             listed("agent_responses", "Link", links, "link", "Linked runs that completed, in call order."),
             listed("unfinished_agents", "Unfinished", links, "link", "Linked runs that did not complete."),
+            *state,
         )
+
+    @cached_property
+    def has_public_state(self) -> bool:
+        return any(each.public for each in self.agent.states)
 
     def _calls_in_tree(self, kind: str) -> list[Class]:
         tools = ((each, tool) for each in self.tree for tool in each.agent.public_tools)
@@ -123,6 +139,7 @@ class Returned:
     def classes(self) -> dict[str, Class]:
         """Every class that this agent has of its own, by name."""
         found = [self.get(kind, tool) for tool in self.agent.tools for kind in _kinds_of(tool)]
+        found += [self.get("State")] if self.agent.states else ()
         found += map(self.get, STATUSES)
         found += (self.get(kind, link) for link in self.agent.links for kind in _kinds_of(link))
         found += self.partial_answer.classes if self.partial_answer else ()
@@ -145,7 +162,11 @@ class Returned:
         """An agent has only the events that its runs can give."""
         kinds = ["ToolCallStart", "ToolCallEnd"] if any(each.agent.public_tools for each in self.tree) else []
         kinds += ["PartialOutput"] if self.partial_answer else []
-        return OneOf(lambda: (*self.bases.common_events, *map(self.get, kinds)), "kind")
+        kinds += ["StateChanged"] if self.has_public_state else []
+        common = self.bases.common_events
+        if any(hook.stream for each in self.tree for hook in each.agent.hooks):
+            common += (self.bases.output_rejected,)
+        return OneOf(lambda: (*common, *map(self.get, kinds)), "kind")
 
     @cached_property
     def partial_answer(self) -> "PartialAnswer | None":

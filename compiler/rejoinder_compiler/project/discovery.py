@@ -11,7 +11,7 @@ from ..emit.stubs.naming import generated_files, is_generated
 from .sources import Module, Project, Source, flatten
 
 _SUBCLASS = re.compile(rb"\bclass\s+[^\s(:\[]+\s*[(\[\\]")
-_BASE_AGENT = ("rejoinder", "BaseAgent")
+_BASE_AGENTS = [("rejoinder", "BaseAgent"), ("rejoinder", "Workflow")]
 _NO_AGENTS = {*sys.stdlib_module_names, "pydantic", "typing_extensions"}
 
 
@@ -108,7 +108,7 @@ class _Resolver:
         return any(self.is_agent(value, source, package, rest) for value in values)
 
     def _imported(self, path: tuple[str, ...]) -> bool:
-        if (path[0], path[-1]) == _BASE_AGENT:
+        if (path[0], path[-1]) in _BASE_AGENTS:
             return True
         for length in range(len(path) - 1, 0, -1):
             spec = self._spec(".".join(path[:length]))

@@ -21,8 +21,11 @@ class _Entry(TypedDict, total=False):
     began: entries.Began
     prompted: entries.Prompted
     instructed: entries.Instructed
+    state_set: entries.StateSet
     model_called: entries.ModelCalled
     replied: entries.Replied
+    called: entries.Called
+    dropped: entries.Dropped
     sent_back: entries.SentBack
     waiting: entries.Waiting
     approved: entries.Approved

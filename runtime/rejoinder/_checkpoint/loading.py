@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from rejoinder_compiler.api import CompiledAgent, Tool
 from rejoinder_compiler.values.api import ValueType, describe
 
-from .._engine.entries import Answered, CallFailed, Linked, Prompted, Started, Succeeded, Waiting
+from .._engine.entries import Answered, CallFailed, Linked, Prompted, Started, StateSet, Succeeded, Waiting
 from .._engine.journal import Entry, Journal
 from .._types.errors import CheckpointError
 from .format import FORMAT, VERSION, Checkpoint
@@ -35,7 +35,7 @@ def replay(agent: CompiledAgent, checkpoint: Checkpoint, *, only_to_continue: bo
         loader.fill(journal)
     except (LookupError, AssertionError):  # an entry about something that is not there
         raise _damaged(journal) from None
-    if loader.misfits and not only_to_continue:
+    if loader.misfits and (loader.has_lost_state or not only_to_continue):
         misfits = "".join(f"\n- {misfit}" for misfit in dict.fromkeys(loader.misfits))
         raise CheckpointError(f"the checkpoint no longer fits {agent.ir.name}:{misfits}")
     return journal
@@ -110,12 +110,19 @@ class _Loader:
         self.journals = journals
         self.version = version
         self.misfits: list[str] = []
+        self.has_lost_state = False
 
     def fill(self, journal: Journal) -> None:
         entries = self.journals.pop(journal.run_id, [])
         # Only the arguments that an outcome shows have to fit: a call's last, unless it failed.
         last = {each.call_id: each for each in entries if isinstance(each, Waiting | Started | CallFailed)}
+        states = {name: each for each in entries if isinstance(each, StateSet) for name in each.values}
         for entry in entries:
+            if isinstance(entry, StateSet):  # likewise, only its last value
+                entry = replace(
+                    entry,
+                    values={name: value for name, value in entry.values.items() if states[name] is entry},
+                )
             if isinstance(entry, Waiting | Started) and last[entry.call_id] is not entry:
                 entry = replace(entry, arguments={})
             elif isinstance(entry, Linked) and not self._target(journal, entry.call_id, "link"):
@@ -138,6 +145,17 @@ class _Loader:
                 return replace(
                     entry, input=self._value(declared.input, entry.input, f"the input of {declared.name}")
                 )
+            case StateSet():
+                known = len(self.misfits)
+                values = {
+                    each.name: self._value(
+                        each.type, entry.values[each.name], f"state `{each.name}` of {declared.name}"
+                    )
+                    for each in declared.states
+                    if each.name in entry.values
+                }
+                self.has_lost_state |= len(self.misfits) > known and not journal.link_path
+                return replace(entry, values=values)
             case Waiting() | Started() if tool := self._target(journal, entry.call_id, "tool"):
                 return replace(entry, arguments=self._arguments(tool, entry.arguments))
             case Succeeded() if tool := self._target(journal, entry.call_id, "tool"):
@@ -145,9 +163,11 @@ class _Loader:
                     entry, output=self._value(tool.returns, entry.output, f"the output of {tool.ref}")
                 )
             case Answered() if entry.text is not None or declared.output.annotation is not str:
-                entry.apply(journal)
+                if entry.text is None:
+                    entry.apply(journal)
+                    entry = Answered(journal.answer, journal.output)
                 where = f"the final output of {declared.name}"
-                return Answered(journal.answer, self._value(declared.output, journal.output, where))
+                return replace(entry, output=self._value(declared.output, entry.output, where))
         return entry
 
     def _target(self, journal: Journal, call_id: str, kind: str) -> Any:

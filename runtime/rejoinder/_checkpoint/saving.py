@@ -5,12 +5,14 @@ from typing import Any
 
 from .._engine.entries import (
     Answered,
+    Called,
     CallFailed,
     Ended,
     ModelCalled,
     Prompted,
     Replied,
     Started,
+    StateSet,
     Succeeded,
     Waiting,
 )
@@ -45,6 +47,14 @@ def _as_data(journal: Journal, entry: Entry) -> Entry:
     match entry:
         case Prompted() if entry.input is not None:
             return replace(entry, input=agent.ir.input.save(entry.input))
+        case StateSet():
+            states = (each for each in agent.ir.states if each.name in entry.values)
+            return replace(
+                entry, values={each.name: each.type.save(entry.values[each.name]) for each in states}
+            )
+        case Called():
+            call = journal.calls[entry.call_id]
+            return replace(entry, private=call.private, sensitive=_is_sensitive(journal, call))
         case ModelCalled():
             # Kept, so that a later price list does not change what a run cost.
             return replace(entry, cost_usd=entry.cost(), is_priced=True)

@@ -1,10 +1,9 @@
 """`BaseAgent`: a subclass is compiled when it is defined, and its instances are run."""
 
-import asyncio
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, TypedDict, Unpack, dataclass_transform
 
 from typing_extensions import TypeVar
 
@@ -21,10 +20,11 @@ from rejoinder_compiler.api import (
 from .. import events
 from .._engine import building
 from .._engine.results import outcome_of
-from .._engine.run import Run
-from .._engine.starting import new_run, resumed_run, take_pause
+from .._engine.run import current_step
+from .._engine.starting import finish, new_run, resumed_run, run_agent, take_pause
 from .._engine.stream import RunStream
 from .._engine.threads import run_blocking
+from .._engine.user_code import CodeStep
 from .._types.context import Context
 from .._types.outcomes import (
     AgentCancelled,
@@ -32,23 +32,33 @@ from .._types.outcomes import (
     AgentOutcome,
     AgentPaused,
     AgentResponse,
+    AgentState,
+    CallFailed,
     UnfinishedAgent,
 )
 from .._types.records import Decision, PendingCall, ToolRequest, ToolResponse
-from ..messages import Media
-from ..model import Model, ModelSettings
+from ..messages import Media, Message
+from ..model import ModelChoice, ModelSettings
 from .construction import construct
+from .fields import link, state
 
 Output = TypeVar("Output", default=str)
 Input = TypeVar("Input", default=str)
 
 Prompt: TypeAlias = Input | Sequence[str | Media] | Media
-RunInput: TypeAlias = Prompt[Input] | Callable[[Context], Prompt[Input] | Awaitable[Prompt[Input]]]
+RunInput: TypeAlias = Prompt[Input] | Callable[[Context], Prompt[Input] | Awaitable[Prompt[Input]]] | None
 Decisions: TypeAlias = Decision | Iterable[Decision]
 if TYPE_CHECKING:
     AnyOutcome: TypeAlias = (
         AgentResponse[Output] | AgentPaused[Output] | AgentFailed[Output] | AgentCancelled[Output]
     )
+
+
+class RunOptions(TypedDict, total=False):
+    history: Iterable[Message | Mapping[str, Any]] | None
+    """The conversation so far, as `rejoinder.messages` objects or Chat Completions dictionaries."""
+    state: Mapping[str, Any] | None
+    """Values for the agent's state, by name."""
 
 
 class _Compiled:
@@ -62,7 +72,7 @@ class _Compiled:
         return self.pick(compiled(owner).models) if "__rejoinder__" in vars(owner) else self.on_base
 
 
-@dataclass_transform(kw_only_default=True)
+@dataclass_transform(kw_only_default=True, field_specifiers=(state, link))
 class _Fields:
     """Type checkers see fields only on subclasses of the class that has the transform."""
 
@@ -86,8 +96,8 @@ class _Fields:
 class BaseAgent(_Fields, Generic[Output, Input]):
     """Subclass it, with `@tool` methods and annotated fields. A field that holds an agent is a link."""
 
-    model: str | Model | None = None
-    """`"provider:name"` or a model object. A linked agent with none uses its parent's."""
+    model: ModelChoice | None = None
+    """`"provider:name"` or a model object, or a list to try in turn. A link with none uses its parent's."""
     instructions: str = ""
     model_settings: ModelSettings | None = None
     max_turns: int = 25
@@ -129,40 +139,46 @@ class BaseAgent(_Fields, Generic[Output, Input]):
         return self.instructions
 
     async def __call__(
-        self, input: RunInput[Input], *, previous: AgentOutcome[Any] | None = None
+        self,
+        input: RunInput[Input],
+        *,
+        previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> AgentResponse[Output]:
         """Run to completion, or raise `RunInterrupted`, whose `outcome` holds all that happened."""
-        outcome = await self.run(input, previous=previous)
+        outcome = await self.run(input, previous=previous, **start)
+        if outcome.status != "completed" and isinstance(current_step.get(), CodeStep):
+            raise CallFailed(str(outcome), None, outcome)
         outcome.raise_for_status()
         return outcome  # type: ignore[return-value]
 
     async def run(
-        self, input: RunInput[Input], previous: AgentOutcome[Any] | None = None
+        self, input: RunInput[Input], previous: AgentOutcome[Any] | None = None, **start: Unpack[RunOptions]
     ) -> "AnyOutcome[Output]":
         """Run until it completes, pauses or fails. `previous` continues that outcome's conversation."""
-        return await _finish(new_run(self, input, previous))  # type: ignore[no-any-return]
+        return await run_agent(self, input, previous, **start)  # type: ignore[no-any-return]
 
     def run_sync(
-        self, input: RunInput[Input], previous: AgentOutcome[Any] | None = None
+        self, input: RunInput[Input], previous: AgentOutcome[Any] | None = None, **start: Unpack[RunOptions]
     ) -> "AnyOutcome[Output]":
         """`run`, for code that is not async."""
-        return run_blocking(self.run(input, previous))
+        return run_blocking(self.run(input, previous, **start))
 
     async def resume(self, paused: AgentPaused[Any], decisions: Decisions) -> "AnyOutcome[Output]":
         """Go on from a pause, with decisions on all its pending calls or some. A pause resumes once."""
         run = resumed_run(self, paused, decisions)
         take_pause(paused)
-        return await _finish(run)  # type: ignore[no-any-return]
+        return await finish(run)  # type: ignore[no-any-return]
 
     def resume_sync(self, paused: AgentPaused[Any], decisions: Decisions) -> "AnyOutcome[Output]":
         """`resume`, for code that is not async."""
         return run_blocking(self.resume(paused, decisions))
 
     def stream(
-        self, input: RunInput[Input], previous: AgentOutcome[Any] | None = None
+        self, input: RunInput[Input], previous: AgentOutcome[Any] | None = None, **start: Unpack[RunOptions]
     ) -> "RunStream[events.AnyEvent, AnyOutcome[Output]]":
         """`run`, with events: `async with agent.stream(input) as run: async for event in run: ...`."""
-        return RunStream(new_run(self, input, previous))
+        return RunStream(new_run(self, input, previous, **start, may_link=True))
 
     def stream_resume(
         self, paused: AgentPaused[Any], decisions: Decisions
@@ -192,6 +208,9 @@ _BASES = Bases(
     tool_call_start=events.ToolCallStart,
     tool_call_end=events.ToolCallEnd,
     partial_output=events.PartialOutput,
+    state=AgentState,
+    state_changed=events.StateChanged,
+    output_rejected=events.OutputRejected,
     common_events=(
         events.AgentStart,
         events.TextDelta,
@@ -200,12 +219,3 @@ _BASES = Bases(
         events.AgentEnd,
     ),
 )
-
-
-async def _finish(run: Run) -> Any:
-    try:
-        await run.drive()
-    except asyncio.CancelledError as error:
-        error.outcome = outcome_of(run.journal)  # type: ignore[attr-defined]
-        raise
-    return outcome_of(run.journal)

@@ -37,6 +37,10 @@ def construct(agent: Any, values: dict[str, Any]) -> None:
     ir = declared.tree[0].ir
     fields = {field.name: field for field in ir.fields}
     if unknown := values.keys() - fields.keys() - _OPTION_TYPES.keys() - {"model"}:
+        if given := [each.name for each in ir.states if each.name in unknown]:
+            raise TypeError(
+                f"{ir.name}.{given[0]} is state: give it to a run, as `run(input, state={{...}})`"
+            )
         known = ", ".join([*fields, "model", *_OPTION_TYPES])
         raise TypeError(f"{ir.name}() has no field {', '.join(sorted(unknown))}; it takes: {known}")
     optional_links = {link.name for link in ir.links if link.optional}
@@ -66,10 +70,12 @@ def _check_options(agent: Any, name: str) -> None:
             raise TypeError(f"{name}.{option} is a built-in option, and cannot be a {type(value).__name__}")
         if isinstance(value, int | float) and not value >= 0:
             raise ValueError(f"{name}.{option} cannot be {value}")
-    if not (agent.model is None or isinstance(agent.model, str) or hasattr(agent.model, "complete")):
-        raise TypeError(
-            f'{name}.model must be "provider:name" or a model object, not {type(agent.model).__name__}'
-        )
+    models = agent.model if isinstance(agent.model, list | tuple) and agent.model else [agent.model]
+    for model in models if agent.model is not None else ():
+        if not (isinstance(model, str) or hasattr(model, "complete")):
+            raise TypeError(
+                f'{name}.model must be "provider:name" or a model object, not {type(model).__name__}'
+            )
     if unknown := set(agent.model_settings or ()) - ModelSettings.__optional_keys__:
         known = ", ".join(sorted(ModelSettings.__optional_keys__))
         raise TypeError(f"{name}.model_settings has no {', '.join(sorted(unknown))}; it takes: {known}")

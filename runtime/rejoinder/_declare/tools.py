@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import update_wrapper
-from types import FunctionType
+from types import FrameType, FunctionType
 from typing import Any, Literal, TypeVar, overload
 
 from rejoinder_compiler.api import MARKED_NAMES, TOOL_MARK, ToolOptions, enclosing_frames, unwrap_member
@@ -24,6 +24,8 @@ def tool(
     timeout: float | None = None,
     parallel: bool = False,
     idempotent: bool = False,
+    final: bool = False,
+    when: Callable[..., Any] | None = None,
 ) -> Callable[[Method], Method]: ...
 def tool(
     description: Any = None,
@@ -35,6 +37,8 @@ def tool(
     timeout: float | None = None,
     parallel: bool = False,
     idempotent: bool = False,
+    final: bool = False,
+    when: Callable[..., Any] | None = None,
 ) -> Any:
     """Offer a method to the model. It stays callable as ordinary Python.
 
@@ -48,6 +52,8 @@ def tool(
         timeout: Seconds after which the call is cut off.
         parallel: Run it at once, though it is sync or its agent holds a dependency.
         idempotent: It is safe to run twice, so a call that a crash cut off is run again.
+        final: Its result is the run's answer, with no further call of the model.
+        when: Offer it only while this function of the agent is true.
     """
     is_bare = not (description is None or isinstance(description, str))
 
@@ -61,20 +67,37 @@ def tool(
             # Marking it again would change the options, and so the approval, of the first tool too.
             function = _copy(function)
             member = type(member)(function) if isinstance(member, staticmethod | classmethod) else function
-        owner, _, method = getattr(function, "__qualname__", "").rpartition(".")
-        if owner and caller.f_code.co_qualname == owner:
-            # `f_lineno` searches the whole class body, which is slow with thousands of tools.
-            caller.f_locals.setdefault(MARKED_NAMES, {})[method] = caller.f_code, caller.f_lasti
+        note_mark(caller, function)
         text = None if is_bare else description
-        frames = enclosing_frames(caller, f"{owner}.{method}")
+        frames = enclosing_frames(caller, getattr(function, "__qualname__", "."))
         setattr(
             function,
             TOOL_MARK,
-            ToolOptions(text, name, needs_approval, external, private, timeout, parallel, idempotent, frames),
+            ToolOptions(
+                text,
+                name,
+                needs_approval,
+                external,
+                private,
+                timeout,
+                parallel,
+                idempotent,
+                final,
+                when,
+                frames,
+            ),
         )
         return member
 
     return mark(description) if is_bare else mark
+
+
+def note_mark(caller: FrameType, function: Any) -> None:
+    """Note a decorator in the class body, so that the compiler can tell if another one hides it."""
+    owner, _, method = getattr(function, "__qualname__", "").rpartition(".")
+    if owner and caller.f_code.co_qualname == owner:
+        # `f_lineno` searches the whole class body, which is slow with thousands of tools.
+        caller.f_locals.setdefault(MARKED_NAMES, {})[method] = caller.f_code, caller.f_lasti
 
 
 def _copy(function: FunctionType) -> Any:

@@ -7,11 +7,12 @@ from typing import Any, Literal
 from rejoinder_compiler.api import FrozenList
 
 from .._types.frozen import fill
-from ..events import AgentEnd, AgentStart, TextDelta, ThinkingDelta, ToolCallFailed
+from ..events import AgentEnd, AgentStart, OutputRejected, TextDelta, ThinkingDelta, ToolCallFailed
 from ..model import OnDelta
-from .entries import Began, CallFailed, Ended, Started, Succeeded
+from .entries import Began, CallFailed, Ended, Started, StateSet, Succeeded
 from .journal import Entry, Journal
-from .results import failed_call_of, record_of, request_of
+from .results import failed_call_of, record_of, request_of, state_of
+from .threads import running_loop
 
 MAX_UNREAD_EVENTS = 64
 
@@ -21,9 +22,12 @@ class Channel:
 
     def __init__(self, top: Journal) -> None:
         self.top = top
+        self.loop: asyncio.AbstractEventLoop | None = None
+        """The reader's."""
         self.unread: deque[Any] = deque()
         self.has_room = asyncio.Event()
         self.reader: asyncio.Future[None] | None = None
+        self._with_text: set[str] = set()
 
     def announce(self, journal: Journal, entry: Entry) -> None:
         agent, models = journal.agent, self.top.agent.models
@@ -32,6 +36,9 @@ class Channel:
         elif isinstance(entry, Ended):
             ending = {"status": journal.status, "duration_ms": journal.duration_ms, "usage": journal.usage()}
             self._put(journal, AgentEnd, "agent_end", agent=agent.ir.name, **ending)
+        elif isinstance(entry, StateSet) and journal is self.top and not entry.is_start:
+            if any(each.public and each.name in entry.values for each in agent.ir.states):
+                self._put(journal, models.get("StateChanged"), "state_changed", state=state_of(journal))
         elif isinstance(entry, Started | Succeeded | CallFailed):
             call = journal.calls[entry.call_id]
             if call.private:
@@ -49,6 +56,19 @@ class Channel:
         if journal is self.top and models.partials and (output := models.partials.parse(text)) is not None:
             self._put(journal, models.partial_output, "partial_output", output=output)
 
+    def put_answer(self, journal: Journal, text: str, *, as_text: bool = True) -> None:
+        """An answer that was not streamed as it was written."""
+        if as_text:
+            self._put(journal, TextDelta, "text_delta", text=text)
+        self.put_partial(journal, text)
+
+    def put_rejection(self, journal: Journal) -> None:
+        self._put(journal, OutputRejected, "output_rejected")
+
+    def has_streamed(self, journal: Journal) -> bool:
+        """Whether the reader was given any text of the run's latest reply."""
+        return journal.run_id in self._with_text
+
     def _put(self, journal: Journal, event: type[Any], kind: str, **fields: Any) -> None:
         values = {
             "kind": kind,
@@ -60,22 +80,33 @@ class Channel:
         self.wake_reader()
 
     def wake_reader(self) -> None:
-        if self.reader and not self.reader.done():
-            self.reader.set_result(None)
-        self.reader = None
+        if not (reader := self.reader):
+            return
+        if reader.get_loop() is not running_loop():  # a sync tool runs a link, on its own thread
+            reader.get_loop().call_soon_threadsafe(self.wake_reader)
+        elif not reader.done():
+            self.reader = None
+            reader.set_result(None)
 
     async def _wait_for_reader(self) -> None:
-        self.has_room.clear()
-        await self.has_room.wait()
+        if asyncio.get_running_loop() is self.loop:
+            self.has_room.clear()
+            await self.has_room.wait()
 
-    async def start_reply(self, journal: Journal) -> OnDelta:
+    async def start_reply(self, journal: Journal, holds_text: bool = False) -> OnDelta:
         """Gives the reader its turn, so that a cancel comes before the next model call."""
         await (self._wait_for_reader() if len(self.unread) >= MAX_UNREAD_EVENTS else asyncio.sleep(0))
         run_id, link_path, unread = journal.run_id, FrozenList(journal.link_path), self.unread
+        with_text = self._with_text
+        with_text.discard(run_id)
         answer = _AnswerSoFar(self) if journal is self.top and journal.agent.output_parser else None
         shows_text = not journal.agent.ir.output.is_sensitive  # its text would be the secrets, unmasked
 
         async def on_delta(kind: Literal["text", "thinking"], text: str) -> None:
+            if kind == "text":
+                if holds_text:
+                    return
+                with_text.add(run_id)
             event, tag = (TextDelta, "text_delta") if kind == "text" else (ThinkingDelta, "thinking_delta")
             if kind != "text" or shows_text:
                 unread.append(

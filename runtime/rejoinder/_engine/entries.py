@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from .._types.outcomes import Failure, Status
 from .._types.records import CallFailureKind, WaitingFor
 from .._types.usage import ModelCall
-from ..messages import AssistantMessage, Media, UserMessage, encodable
+from ..messages import AssistantMessage, Media, Message, UserMessage, encodable
 from .journal import Call, Entry, Journal
 
 Add: TypeAlias = Callable[[Journal, Entry], None]
@@ -30,13 +30,15 @@ class Began:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Prompted:
-    message: UserMessage
+    message: UserMessage | None
+    """`None` if the conversation goes on with no new message."""
     input: Any = None
     """The agent's `Input` model, if the message was made from one."""
 
     def apply(self, journal: Journal) -> None:
-        journal.input = self.input
-        journal.messages.append(self.message)
+        journal.is_prompted, journal.input = True, self.input
+        if self.message:
+            journal.messages.append(self.message)
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -45,6 +47,16 @@ class Instructed:
 
     def apply(self, journal: Journal) -> None:
         journal.instructions = self.instructions
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class StateSet:
+    values: dict[str, Any]
+    """Those that changed, by name."""
+    is_start: bool = False
+
+    def apply(self, journal: Journal) -> None:
+        journal.state = journal.state | self.values
 
 
 class ModelCalled(ModelCall):
@@ -66,15 +78,40 @@ class Replied:
     def apply(self, journal: Journal) -> None:
         journal.messages.append(self.message)
         for sent in self.message.calls:
-            target = journal.agent.callees.get(sent.name)
-            private = sent.id in self.private or bool(target and target.tool and target.tool.private)
-            text, sensitive = sent.arguments, sent.id in self.sensitive
-            call = Call(
-                sent.id, sent.name, journal.turn, text, sent.decoded or text, target, private, sensitive
+            flags = sent.id in self.private, sent.id in self.sensitive
+            journal.unanswered.append(
+                journal.open(sent.id, sent.name, sent.arguments, sent.decoded or sent.arguments, *flags)
             )
-            journal.calls[call.id] = journal.unfinished[call.id] = call
-            journal.unanswered.append(call)
+        journal.results_due = len(journal.unanswered)
         journal.turn += 1
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Called:
+    """Code makes a call."""
+
+    call_id: str
+    name: str
+    asker: str
+    key: str = ""
+    text: str = ""
+    private: bool = False
+    sensitive: bool = False
+
+    def apply(self, journal: Journal) -> None:
+        call = journal.open(self.call_id, self.name, self.text, self.text, self.private, self.sensitive)
+        call.asker, call.key, call.asked_at = self.asker, self.key, len(journal.entries)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Dropped:
+    """The code that made a call stops waiting for it."""
+
+    call_id: str
+    after_ms: float
+
+    def apply(self, journal: Journal) -> None:
+        journal.calls[self.call_id].dropped_after_ms = self.after_ms
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -160,12 +197,13 @@ class Linked:
 
     call_id: str
     run_id: str
+    history: tuple[Message, ...] = ()
 
     def apply(self, journal: Journal) -> None:
         call = journal.unfinished[self.call_id]
         assert call.target and call.target.link
         agent, path = journal.agent.target(call.target.link), (*journal.link_path, call.name)
-        call.phase, call.child = "linked", Journal(agent, self.run_id, journal.session_id, (), path)
+        call.phase, call.child = "linked", Journal(agent, self.run_id, journal.session_id, self.history, path)
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -184,8 +222,12 @@ class Answered:
     text: str | None = None
     """The output as a parent's model is told it. `None` stands for the last reply, word for word."""
     output: Any = None
+    is_said: bool = False
+    """No model wrote it, so it is added to the transcript."""
 
     def apply(self, journal: Journal) -> None:
+        if self.is_said:
+            journal.messages.append(AssistantMessage(self.text or ""))
         if self.text is None:
             assert journal.messages[-1].role == "assistant"
             journal.answer = journal.output = journal.messages[-1].text
@@ -229,17 +271,22 @@ def link_ended(call: Call, child: Journal) -> LinkEnded:
     return LinkEnded(call.id, False, result, child.duration_ms)
 
 
+def closing_call(call: Call, add: Add) -> Entry:
+    """The result of a call that will go no further."""
+    if call.child:
+        if call.child.status in (None, "paused"):
+            close(call.child, Ended("cancelled"), add)
+        return link_ended(call, call.child)
+    return (
+        failed(call, "unknown", MAY_HAVE_RUN) if call.phase == "running" else failed(call, "not_run", NOT_RUN)
+    )
+
+
 def closing(journal: Journal, ended: Ended, add: Add) -> Iterator[Entry]:
-    """What ends a run. Unless it pauses, every call gets its result, so that the conversation can go on."""
-    for call in [*journal.unfinished.values()] if ended.status != "paused" else ():
-        if call.child:
-            if call.child.status in (None, "paused"):
-                close(call.child, Ended("cancelled"), add)
-            yield link_ended(call, call.child)
-        elif call.phase == "running":
-            yield failed(call, "unknown", MAY_HAVE_RUN)
-        else:
-            yield failed(call, "not_run", NOT_RUN)
+    """What ends a run. Every call gets its result, but for those that a resume can take on."""
+    for call in [*journal.unfinished.values()]:
+        if ended.status != "paused" or call.asker == "code":
+            yield closing_call(call, add)
     yield ended
 
 

@@ -2,8 +2,8 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from rejoinder_compiler.api import CompiledAgent
 from rejoinder_compiler.values.api import snapshot
@@ -18,6 +18,20 @@ class Validated:
     value: Any
 
 
+class Opening(NamedTuple):
+    """What a run starts from. Its input hooks have not seen it yet."""
+
+    message: UserMessage | None
+    input: Any = None
+    make: Callable[..., Any] | None = None
+    """An input that was given as a function."""
+    state: Mapping[str, Any] = {}
+
+
+def new_call_id() -> str:
+    return f"call_{os.urandom(12).hex()}"
+
+
 def new_id() -> str:
     return os.urandom(16).hex()
 
@@ -26,12 +40,18 @@ def user_message(agent: CompiledAgent, input: Any) -> tuple[UserMessage, Any]:
     """The message for the model, and the `Input` model if that is what was given."""
     is_validated = isinstance(input, Validated)
     input = input.value if is_validated else input
-    if isinstance(input, str):
+    declared = agent.ir.input
+    takes_text = not agent.ir.is_workflow or declared.annotation in (str, Any)  # only a model can read text
+    if takes_text and isinstance(input, str):
         return UserMessage((encodable(input),)), None
     input = [input] if isinstance(input, Media) else input
-    if isinstance(input, Sequence) and input and all(isinstance(part, str | Media) for part in input):
+    if (
+        takes_text
+        and isinstance(input, Sequence)
+        and input
+        and all(isinstance(part, str | Media) for part in input)
+    ):
         return UserMessage(tuple(encodable(part) if isinstance(part, str) else part for part in input)), None
-    declared = agent.ir.input
     if declared.annotation is str:
         raise TypeError(
             f"{agent.ir.name} takes text, or a list of text and Media, not {type(input).__name__}"

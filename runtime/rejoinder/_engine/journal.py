@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from rejoinder_compiler.api import Callee, CompiledAgent, Tool
+from rejoinder_compiler.api import CallTarget, CompiledAgent, Tool
 
 from .._types.outcomes import Failure, Status
 from .._types.records import CallFailureKind
@@ -33,10 +33,20 @@ class Call:
     """The arguments as the model wrote them."""
     decoded: str
     """The same, with the provider's schema lowering undone."""
-    target: Callee | None
+    target: CallTarget | None
     private: bool
     sensitive: bool
     """Its text could hold a secret when it was saved, whatever the agent says now."""
+    asker: str = ""
+    """Who made it, if no model did: `flow`, or `code` for a link that a tool or a hook runs."""
+    key: str = ""
+    """By which replayed code finds it again."""
+    given: dict[str, Any] | None = None
+    """Arguments that code passed as Python values. They are not saved: the code passes them again."""
+    asked_at: int = 0
+    finished_at: int = 0
+    """Indexes of entries."""
+    dropped_after_ms: float | None = None
     phase: Phase = "new"
     asked: int = 0
     """How many times it has paused the run."""
@@ -80,7 +90,9 @@ class Journal:
         self.status: Status | None = None
         self.began_at = 0
         """The index of the entry with which the run began, or last resumed."""
+        self.is_prompted = False
         self.input: Any = None
+        self.state: dict[str, Any] = {}
         self.instructions: str | None = None
         self.messages = [*history]
         self.model_calls: list[ModelCall] = []
@@ -90,6 +102,7 @@ class Journal:
         self.unfinished: dict[str, Call] = {}
         self.unanswered: list[Call] = []
         """The calls of the last reply, until all their results are in `messages`."""
+        self.results_due = 0
         self.output: Any = None
         self.answer: str | None = None
         """The output as a parent's model is told it."""
@@ -101,32 +114,45 @@ class Journal:
         entry.apply(self)
         self.entries.append(entry)
 
+    def open(self, id: str, name: str, text: str, decoded: str, private: bool, sensitive: bool) -> Call:
+        """For entries: add a call."""
+        target = self.agent.call_targets.get(name)
+        private = private or bool(target and target.tool and target.tool.private)
+        call = self.calls[id] = self.unfinished[id] = Call(
+            id, name, self.turn, text, decoded, target, private, sensitive
+        )
+        return call
+
     def finish(self, call_id: str, phase: Literal["done", "failed"], result: str, duration_ms: float) -> Call:
         """For entries: give a call its one result. The model gets a reply's results together, in order."""
         call = self.unfinished.pop(call_id)
         call.phase, call.result, call.duration_ms = phase, result, duration_ms
-        if not self.unfinished:
+        call.finished_at = len(self.entries)
+        self.results_due -= not call.asker
+        if not self.results_due:
             for each in self.unanswered:
                 is_error = each.phase == "failed"
                 self.messages.append(ToolResult(each.id, each.name, each.result, is_error, each.media))
             self.unanswered = []
         return call
 
-    def fork(self) -> "Journal":
+    def fork(self, link_path: tuple[str, ...] = ()) -> "Journal":
         """A copy that can go on."""
-        fork = Journal(self.agent, self.run_id, self.session_id, self.history, self.link_path)
+        fork = Journal(self.agent, self.run_id, self.session_id, self.history, link_path)
         for entry in self.entries:
             fork.add(entry)
         for call in self.calls.values():
             if call.child:
-                fork.calls[call.id].child = call.child.fork() if call.phase == "linked" else call.child
+                fork.calls[call.id].child = (
+                    call.child.fork((*link_path, call.name)) if call.phase == "linked" else call.child
+                )
         return fork
 
     def tree(self) -> list["Journal"]:
         """This run and every linked run below it."""
         journals = [self]
         for journal in journals:
-            journals += [call.child for call in journal.calls.values() if call.child]
+            journals += [call.child for call in [*journal.calls.values()] if call.child]
         return journals
 
     def waiting(self) -> Iterator[tuple["Journal", Call]]:
@@ -137,7 +163,20 @@ class Journal:
             elif call.phase in ("needs_approval", "needs_result"):
                 yield self, call
 
+    def call_ids(self) -> set[str]:
+        messages = [message for journal in self.tree() for message in journal.messages]
+        return {call.id for message in messages if message.role == "assistant" for call in message.calls}
+
+    def whole_state(self) -> dict[str, Any]:
+        """With the starting value of any state that was declared after this run was saved."""
+        states = self.agent.ir.states
+        return {
+            each.name: self.state[each.name] if each.name in self.state else each.factory() for each in states
+        }
+
     def usage(self) -> Usage:
         tree = self.tree()
         model_calls = [call for journal in tree for call in journal.model_calls]
-        return add_up(model_calls, sum([len(journal.calls) for journal in tree]))
+        return add_up(
+            model_calls, sum([call.asker != "code" for each in tree for call in [*each.calls.values()]])
+        )

@@ -8,12 +8,13 @@ from typing import Any, Literal
 
 from .._types.outcomes import Failure, FailureKind
 from .._types.usage import ModelCall
-from ..messages import AssistantMessage, Message
+from ..messages import Message, encodable
 from ..model import ModelRequest
 from .journal import Journal
 
 MAX_CALLS_IN_A_TURN = 4096
 MAX_CALLS_IN_A_TREE = 50_000
+LIMITS_OF_A_TREE = ("token_limit", "cost_limit", "link_depth", "call_limit")
 
 _GUESSED_REPLY_TOKENS = 1000
 _MOST_CALLS_TO_AN_UNTRIED_MODEL = 16
@@ -22,8 +23,9 @@ _MOST_CALLS_TO_AN_UNTRIED_MODEL = 16
 class RunFailed(Exception):
     """Ends the run in which it is raised."""
 
-    def __init__(self, kind: FailureKind, message: str) -> None:
-        self.failure = Failure(kind=kind, message=message)
+    def __init__(self, kind: FailureKind, message: str, cause: BaseException | None = None) -> None:
+        self.failure = Failure(kind=kind, message=encodable(message))
+        self.cause = cause
 
 
 class Budget:
@@ -123,16 +125,18 @@ class Limits:
             for call in journal.model_calls:
                 budget.charge(call)
 
-    def check_turn(self) -> None:
+    def check_depth(self) -> None:
         if self._links_left < 0:
             raise RunFailed("link_depth", "Linked agents nested deeper than max_link_depth.")
+
+    def check_turn(self) -> None:
         if self._journal.turn >= self._agent.max_turns:
             message = f"The model gave no answer within max_turns ({self._agent.max_turns})."
             raise RunFailed("turn_limit", message)
 
-    def count_calls(self, reply: AssistantMessage) -> None:
+    def count_calls(self, count: int) -> None:
         top = self._top or self
-        if len(reply.calls) > min(MAX_CALLS_IN_A_TURN, top._calls_left):
+        if count > min(MAX_CALLS_IN_A_TURN, top._calls_left):
             most = f"{MAX_CALLS_IN_A_TURN:,} calls in a turn, or {MAX_CALLS_IN_A_TREE:,} with all linked runs"
             raise RunFailed("call_limit", f"The model passed the limit of {most}.")
-        top._calls_left -= len(reply.calls)
+        top._calls_left -= count

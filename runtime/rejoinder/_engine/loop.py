@@ -4,16 +4,19 @@ import asyncio
 from typing import Any, Literal
 
 from rejoinder_compiler.api import Offer
-from rejoinder_compiler.values.api import Invalid
+from rejoinder_compiler.values.api import Invalid, snapshot
 
 from ..messages import AssistantMessage, UserMessage
 from ..model import ModelRequest
 from .entries import Answered, Instructed, SentBack, failed
 from .journal import Call
 from .limits import RunFailed
+from .models import without_tool_choice
 from .run import Run, Step
-from .steps.calls import LinkStep, ToolStep
-from .steps.model import InputStep, InstructionsStep, ModelStep
+from .steps.calls import NOT_AVAILABLE, ToolStep
+from .steps.conversation import AvailabilityStep, InstructionsStep, OutputStep, answer, send_back
+from .steps.link import LinkStep
+from .steps.model import ModelStep
 
 _CUT_SHORT = {
     "truncated": "The model's reply was cut off. Raise max_output_tokens, or ask for less.",
@@ -24,52 +27,73 @@ _CUT_SHORT = {
 
 async def converse(run: Run) -> Literal["completed", "paused"]:
     journal, agent = run.journal, run.journal.agent
-    if run.make_input:
-        await run.step(InputStep(run))
     if journal.instructions is None:
-        if getattr(run.agent.build_instructions, "__func__", None) is agent.bases.agent.build_instructions:
+        build = run.agent.build_instructions
+        if getattr(build, "__func__", None) is agent.bases.agent.build_instructions:
             run.record(Instructed(run.agent.instructions))
         else:
-            await run.step(InstructionsStep(run))
-    absent = tuple([link.name for link in agent.ir.links if getattr(run.agent, link.name, None) is None])
-    offer, instructions = agent.offer(absent), journal.instructions or ""
+            await run.step(InstructionsStep(run, build))
+    offer = agent.offer(
+        tuple([each.name for each in agent.ir.links if getattr(run.agent, each.name, None) is None])
+    )
     scratch: dict[str, Any] = {}
     # Each pass reads what is due from the journal, so a run can go on from any entry.
     while journal.answer is None:
         last = journal.messages[-1]
         reply = last if last.role == "assistant" and journal.turn else None
         if reply and reply.stop in _CUT_SHORT:
-            for call in [*journal.unfinished.values()] if reply.stop == "truncated" else ():
+            for call in journal.unanswered if reply.stop == "truncated" else ():
                 run.record(failed(call, "truncated", "The reply was cut off, so this call did not run."))
             raise RunFailed(reply.stop, _CUT_SHORT[reply.stop])  # type: ignore[arg-type]
-        if journal.unfinished:
-            await _make_calls(run, offer, absent)
-            if journal.unfinished:
+        if journal.unanswered:
+            await _make_calls(run, offer)
+            if journal.unanswered:
                 return "paused"
         elif reply and reply.stop != "continue":
-            run.record(_read_answer(run, reply))
+            await _read_answer(run, reply)
+        elif agent.answers_by_call and (final := _final_call(run)):
+            _answer_with(run, final)
         else:
-            on_delta = await run.events.start_reply(journal) if run.events else None
-            request = ModelRequest(
-                instructions,
-                journal.messages,
-                offer,
-                run.settings,
-                journal.turn,
-                on_delta,
-                scratch,
-                bool(run.saver),
-            )
-            await run.step(ModelStep(run, request))
+            await _ask_model(run, offer, scratch)
     return "completed"
 
 
-async def _make_calls(run: Run, offer: Offer, absent: tuple[str, ...]) -> None:
+async def _ask_model(run: Run, offer: Offer, scratch: dict[str, Any]) -> None:
+    journal, settings = run.journal, run.settings
+    if conditional := journal.agent.conditional_tools:
+        await run.step(
+            availability := AvailabilityStep(run, *[tool.when for tool in conditional if tool.when])
+        )
+        offer = offer.narrowed(offer.names - availability.withheld)
+    if journal.turn and "tool_choice" in settings:
+        settings = without_tool_choice(settings)
+    on_delta = None
+    if run.events:
+        holds_text = not all(each.hook.stream for each in run.hooks.get("output", ()))
+        on_delta = await run.events.start_reply(journal, holds_text)
+    request = ModelRequest(
+        journal.instructions or "",
+        journal.messages,
+        offer,
+        settings,
+        journal.turn,
+        on_delta,
+        scratch,
+        bool(run.saver),
+    )
+    await run.step(step := ModelStep(run, request))
+    if step.sent_offer is not offer:
+        withheld = offer.names - step.sent_offer.names
+        for call in journal.unanswered:
+            if call.name in withheld:
+                run.record(failed(call, "not_run", NOT_AVAILABLE))
+
+
+async def _make_calls(run: Run, offer: Offer) -> None:
     task = asyncio.current_task()
     assert task
-    cancels = task.cancelling()
-    calls = [*run.journal.unfinished.values()]
-    steps = [step for call in calls if (step := _step_for(run, call, offer, absent))]
+    cancels, calls = task.cancelling(), run.journal.unanswered
+    steps = [step for call in calls if not call.finished_at and (step := _step_for(run, call, offer))]
     if len(steps) == 1:
         await run.step(steps[0])
     else:
@@ -78,43 +102,73 @@ async def _make_calls(run: Run, offer: Offer, absent: tuple[str, ...]) -> None:
                 group.create_task(run.step(step))
     if task.cancelling() > cancels:  # a tool swallowed it
         raise asyncio.CancelledError
+    run.check()
     for call in calls:
         if call.child and (failure := call.child.failure) and failure.kind in ("link_depth", "call_limit"):
             # Fail this run too. Otherwise its model could call the link again, and hit the same limit.
             raise RunFailed(failure.kind, failure.message)
 
 
-def _step_for(run: Run, call: Call, offer: Offer, absent: tuple[str, ...]) -> Step | None:
+def _step_for(run: Run, call: Call, offer: Offer) -> Step | None:
     if call.phase in ("needs_approval", "needs_result"):
         return None
-    if call.target and (call.child or call.name not in absent):
-        return LinkStep(run, call) if call.target.link else ToolStep(run, call)
-    names = ", ".join(tool.name for tool in offer.tools) or "none"
-    message = "There is no such tool."
-    run.record(failed(call, "unknown_tool", message, f"{message} The tools are: {names}."))
-    return None
+    if call.target and call.target.tool:
+        return ToolStep(run, call)
+    if not (call.child or (call.target and call.target.link and call.name in offer.names)):
+        message = "There is no such tool."
+        names = ", ".join(offer.names) or "none"
+        run.record(failed(call, "unknown_tool", message, f"{message} The tools are: {names}."))
+        return None
+    if _is_handoff(call) and next(filter(_is_handoff, run.journal.unanswered)) is not call:
+        run.record(failed(call, "not_run", "The conversation was handed to another agent first."))
+        return None
+    return LinkStep(run, call)
 
 
-def _read_answer(run: Run, reply: AssistantMessage) -> Answered | SentBack:
-    agent = run.journal.agent
-    if agent.output_parser is None:
-        if reply.media or (reply.text and not reply.text.isspace()):
-            return Answered()
-        return _send_back(run, "That reply was empty. Give your answer.", "The model's reply was empty.")
-    try:
-        output, text = agent.output_parser.parse_answer(reply.decoded or reply.text)
-    except Invalid as invalid:
-        if reply.stop == "draft":
-            return SentBack(UserMessage(("Now give that answer as JSON.",)), is_retry=False)
-        advice = f"That answer is invalid. {invalid.for_model}. Answer again, with only the corrected JSON."
-        return _send_back(run, advice, f"The answer does not fit the output type. {invalid.public}")
-    output, answer = agent.ir.output.publish(output)
-    if run.events:
-        run.events.put_partial(run.journal, text)
-    return Answered(answer, output)
+def _is_handoff(call: Call) -> bool:
+    return bool(call.target and call.target.link and call.target.link.handoff)
 
 
-def _send_back(run: Run, advice: str, failure: str) -> SentBack:
-    if run.journal.output_retries >= run.agent.max_output_retries:
-        raise RunFailed("invalid_output", failure)
-    return SentBack(UserMessage((advice,)))
+def _final_call(run: Run) -> Call | None:
+    """The first call of the last reply whose result is the run's answer."""
+    journal = run.journal
+    calls = (call for call in journal.calls.values() if not call.asker and call.turn == journal.turn - 1)
+    done = (call for call in calls if call.phase == "done")
+    return next((call for call in done if (_is_handoff(call) if call.child else call.tool.final)), None)
+
+
+def _answer_with(run: Run, call: Call) -> None:
+    declared = run.journal.agent.ir.output
+    given, output = (
+        (call.child.agent.ir.output, call.child.output) if call.child else (call.tool.returns, call.output)
+    )
+    output = snapshot(output) if given.annotation == declared.annotation else declared.check(output)
+    run.record(answer(run, output, is_said=True))
+    if run.events:  # a linked agent has streamed its own text
+        run.events.put_answer(run.journal, run.journal.answer or "", as_text=not call.child)
+
+
+async def _read_answer(run: Run, reply: AssistantMessage) -> None:
+    parser, output, text = run.journal.agent.output_parser, reply.text, ""
+    if parser:
+        try:
+            output, text = parser.parse_answer(reply.decoded or reply.text)
+        except Invalid as invalid:
+            if reply.stop == "draft":
+                return run.record(SentBack(UserMessage(("Now give that answer as JSON.",)), is_retry=False))
+            advice = (
+                f"That answer is invalid. {invalid.for_model}. Answer again, with only the corrected JSON."
+            )
+            return run.record(
+                send_back(run, advice, f"The answer does not fit the output type. {invalid.public}")
+            )
+    elif not (reply.media or (output and not output.isspace())):
+        return run.record(
+            send_back(run, "That reply was empty. Give your answer.", "The model's reply was empty.")
+        )
+    if "output" in run.hooks:
+        await run.step(OutputStep(run, output))
+    else:
+        run.record(answer(run, output) if parser else Answered())
+        if run.events and parser:
+            run.events.put_partial(run.journal, text)

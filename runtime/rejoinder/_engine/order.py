@@ -3,20 +3,20 @@
 import asyncio
 import datetime
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from pathlib import PurePath
 from re import Pattern
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 from uuid import UUID
 
 from rejoinder_compiler.api import Agent
 
 MAX_THREADS_IN_A_TREE = 256
 
+Result = TypeVar("Result")
 _Lock: TypeAlias = asyncio.Lock | asyncio.Semaphore
 
 _OPTIONS_THAT_HOLD_OBJECTS = ("model", "model_settings")
@@ -30,7 +30,7 @@ class Turn:
     """One call's hold on its run's queue, and then on what it shares with other runs."""
 
     def __init__(self, own: asyncio.Lock | None, shared: Sequence[_Lock]) -> None:
-        self._own = own
+        self.own = own
         self._shared = shared
         self._held: list[_Lock] = []
         self._changing = asyncio.Lock()
@@ -38,8 +38,8 @@ class Turn:
         self._is_over = False
 
     async def take(self) -> None:
-        if self._own:
-            await self._own.acquire()
+        if self.own:
+            await self.own.acquire()
         try:
             await self._take_shared()
         except BaseException:
@@ -49,17 +49,16 @@ class Turn:
     def end(self) -> None:
         self._is_over = True
         self._release_shared()
-        if self._own:
-            self._own.release()
+        if self.own:
+            self.own.release()
 
-    @asynccontextmanager
-    async def lent(self) -> AsyncIterator[None]:
-        """While the call awaits another agent, whose tools may need the same dependencies."""
+    async def lend(self, work: Callable[[], Awaitable[Result]]) -> Result:
+        """Let go while the call awaits a model, or an agent whose tools may need the same dependencies."""
         async with self._changing:
             self._borrowers += 1
             self._release_shared()
         try:
-            yield
+            return await work()
         finally:
             self._borrowers -= 1
             async with self._changing:
@@ -85,6 +84,7 @@ class Order:
 
     def __init__(self, agent: object, declared: Agent, above: "Order | None") -> None:
         self._queue = asyncio.Lock()
+        self._has_state = bool(declared.states)
         self._locks: dict[int, asyncio.Lock] = above._locks if above else defaultdict(asyncio.Lock)
         self._threads: asyncio.Semaphore = (
             above._threads if above else asyncio.Semaphore(MAX_THREADS_IN_A_TREE)
@@ -94,8 +94,11 @@ class Order:
         # Every call takes its locks in the same order, so no two can wait for each other.
         self._dependencies: list[_Lock] = [self._locks[each] for each in sorted(held)]
 
+    def is_at_rest(self, but_for: Turn | None) -> bool:
+        return bool(but_for and but_for.own) or not self._queue.locked()
+
     def turn(self, *, is_sync: bool, parallel: bool = False) -> Turn | None:
-        if parallel or not (is_sync or self._dependencies):
+        if parallel or not (is_sync or self._dependencies or self._has_state):
             return Turn(None, [self._threads]) if is_sync else None
         return Turn(self._queue, [*self._dependencies, self._threads] if is_sync else self._dependencies)
 

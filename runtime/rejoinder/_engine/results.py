@@ -33,6 +33,9 @@ class _PrivateParts:
             if each.name == tool and each.phase == "done"
         ]
 
+    def state(self) -> Any:
+        return state_of(self.journal)
+
     def steps(self) -> Steps:
         journal = self.journal
         steps = [
@@ -57,6 +60,8 @@ def outcome_of(journal: Journal, model: type[Any] | None = None, **tags: str) ->
     models = agent.models
     records, failed, linked, unfinished = [], [], [], []
     for call in journal.calls.values():
+        if call.private:
+            continue
         if child := call.child:
             link = call.target and call.target.link
             assert link
@@ -65,9 +70,9 @@ def outcome_of(journal: Journal, model: type[Any] | None = None, **tags: str) ->
             else:
                 values = {"link": link.name, "call_id": call.id, "outcome": outcome_of(child)}
                 unfinished.append(fill(models.unfinished(link), values))
-        elif call.phase == "done" and not call.private:
+        elif call.phase == "done":
             records.append(record_of(agent, call))
-        elif call.phase == "failed" and not call.private:
+        elif call.phase == "failed":
             failed.append(failed_call_of(agent, call))
     model_ids = [call.model for call in journal.model_calls if call.turn is not None]
     fields: dict[str, Any] = {
@@ -86,6 +91,8 @@ def outcome_of(journal: Journal, model: type[Any] | None = None, **tags: str) ->
         fields["tool_responses"] = FrozenList(records)
     if agent.ir.links:
         fields["agent_responses"], fields["unfinished_agents"] = FrozenList(linked), FrozenList(unfinished)
+    if agent.ir.states and agent.returned.has_public_state:
+        fields["state"] = state_of(journal)
     private = _PrivateParts(journal)
     if journal.status == "completed":
         return fill(model or models.response, {**fields, "final_output": journal.output, **tags}, private)
@@ -93,6 +100,12 @@ def outcome_of(journal: Journal, model: type[Any] | None = None, **tags: str) ->
         fields["pending"] = FrozenList(_pending_of(*waiting) for waiting in journal.waiting())
         return fill(models.paused, fields, private)
     return fill(models.failed if journal.failure else models.cancelled, fields, private)
+
+
+def state_of(journal: Journal) -> Any:
+    values = journal.whole_state()
+    public = {each.name: values.pop(each.name) for each in journal.agent.ir.states if each.public}
+    return fill(journal.agent.models.get("State"), public, values)
 
 
 def record_of(agent: CompiledAgent, call: Call) -> Any:

@@ -1,36 +1,33 @@
 """A run under way. Every step goes through `Run.step`, and every entry through `Run.record`."""
 
 import asyncio
-import inspect
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cached_property, partial
 from time import perf_counter
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn, Protocol, TypeAlias
+
+from rejoinder_compiler.api import Hook, HookKind, compiled
 
 from .._types.context import Context
-from .._types.outcomes import Failure
+from .._types.errors import Blocked
 from ..messages import AssistantMessage
 from ..model import Model, ModelError, ModelRequest, ModelSettings
 from .channel import Channel
-from .entries import Ended, ModelCalled, closing, elapsed_ms
+from .entries import Began, Ended, ModelCalled, Prompted, closing, elapsed_ms
+from .inputs import Opening
 from .journal import Entry, Journal
 from .limits import Limits, RunFailed
+from .models import inherited_settings, models_of
 from .order import Order, Turn
-from .threads import is_async, off_loop
+from .state import changed_state, starting_state, working_copy
 
 Asker: TypeAlias = Callable[["Run"], Awaitable[Literal["completed", "paused"]]]
 """Asks a run for steps until it has an answer or must wait."""
 
 log = logging.getLogger("rejoinder")
-
-# Under these keys of `extra_body`, providers take what is said to one agent's model.
-_PROMPT_KEYS = frozenset(
-    {"system", "instructions", "systemInstruction", "system_instruction", "prompt", "cachedContent"}
-    | {"messages", "input", "contents", "tool_choice", "toolConfig"}
-)
 
 
 class Saver(Protocol):
@@ -47,15 +44,23 @@ class NotSaved(RunFailed):
     """Ends the run, whatever the step would make of an error of its own."""
 
 
+class BoundHook(NamedTuple):
+    run: "Run"
+    """Of the agent that declared it."""
+    hook: Hook
+
+
 class Step:
     """One thing that a run does. Each method gives the entry that says what came of it, if any."""
 
-    request: ModelRequest | None = None
-    """Set if the step is a call to the model."""
+    hook_kind: HookKind | None = None
     turn: Turn | None = None
     is_ready = True
     """Whether it is to be performed, once it has begun."""
     is_sync = False
+    is_private = False
+    skipped_hooks: frozenset[BoundHook] = frozenset()
+    """Those that do not apply to a link that this step's code runs."""
 
     def __init__(self, run: "Run") -> None:
         self.run = run
@@ -63,13 +68,10 @@ class Step:
     async def begin(self) -> Entry | None:
         return None
 
-    async def perform(self) -> Entry | None:
+    async def perform(self, hooks: Sequence[BoundHook]) -> Entry | None:
         return None
 
-    def take_reply(self, reply: AssistantMessage) -> Entry:
-        raise NotImplementedError
-
-    def fail(self, error: BaseException) -> Entry:
+    def fail(self, error: BaseException) -> Entry | None:
         """By default a step's error is its run's."""
         raise error
 
@@ -82,7 +84,7 @@ class Step:
 
 
 current_step: ContextVar[Step | None] = ContextVar("current_step", default=None)
-"""Set around the user's own code, so that an agent which it runs counts towards this run."""
+"""Set around the user's own code, so that it finds its state, and an agent that it runs joins this run."""
 
 
 class Run:
@@ -91,63 +93,101 @@ class Run:
         agent: Any,
         journal: Journal,
         ask: Asker,
+        opening: Opening | None = None,
         *,
         parent: "Run | None" = None,
-        make_input: Callable[[Context], Any] | None = None,
+        started_by: Step | None = None,
     ) -> None:
+        """A linked run has a `parent`. A run that the user's code starts, linked or not, has `started_by`."""
         self.agent = agent
         self.journal = journal
         self.ask = ask
+        self.opening = opening
         self.parent = parent
-        self.make_input = make_input
-        self.model: Model = _resolve(agent.model) if agent.model or not parent else parent.model
+        self.started_by = started_by
+        self.above: Run | None = started_by.run if started_by else parent
+        self.outer: Run | None = parent.outer if parent else self.above
+        """The run, outside this tree of links, that this one's usage counts towards too."""
+        self.models: Sequence[Model] = parent.models if parent and not agent.model else models_of(agent)
+        if not (self.models or journal.agent.ir.is_workflow):
+            raise ValueError(
+                'the agent has no model: pass `model="provider:name"`, or set `model` on its class'
+            )
         self.settings: ModelSettings = agent.model_settings or ModelSettings()
-        self.events: Channel | None = None
-        self.saver: Saver | None = None
-        self.caller: Step | None = None
-        """The step whose code started this tree of runs."""
-        if parent:
-            self.events, self.saver, self.caller = parent.events, parent.saver, parent.caller
-            self.call_ids: set[str] = parent.call_ids
-            if not agent.model:
-                self.settings = _inherited(parent.settings, self.settings)
-        else:
-            self.call_ids = _call_ids(journal)
-            if (caller := current_step.get()) and caller.run.journal.status is None:
-                self.caller = caller
-        budgets = self.caller.run.limits.budgets if self.caller else ()
+        if parent and not agent.model:
+            self.settings = inherited_settings(parent.settings, self.settings)
+        self.events: Channel | None = parent.events if parent else None
+        self.saver: Saver | None = parent.saver if parent else None
+        self.call_ids: set[str] = parent.call_ids if parent else journal.call_ids()
+        budgets = self.above.limits.budgets if self.above else ()
         self.limits: Limits = Limits(agent, journal, parent.limits if parent else None, budgets)
         self.has_timeout: bool = agent.timeout is not None or bool(parent and parent.has_timeout)
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self.is_private: bool = bool(parent and (parent.is_private or (started_by and started_by.is_private)))
+        if self.is_private:
+            self.events = None
+        self.skipped_hooks: frozenset[BoundHook] = parent.skipped_hooks if parent else frozenset()
+        if started_by:
+            self.skipped_hooks |= started_by.skipped_hooks
+        self.hooks = self._bind_hooks()
+        self.entrance: Step | None = None
+        """For a link that code runs: the parent's step, of which this run is the work."""
+        self.loop: asyncio.AbstractEventLoop | None = None
+        self._stopped: RunFailed | None = None
+        if opening:
+            self._open(opening)
+        self.state = working_copy(journal)
+
+    def _bind_hooks(self) -> dict[HookKind | None, list[BoundHook]]:
+        """A test double is recorded as the class that it stands in for, but its own guards apply."""
+        bound = [BoundHook(self, hook) for hook in compiled(type(self.agent)).ir.hooks]
+        if self.parent:
+            above = [each for kind in self.parent.hooks.values() for each in kind if each.hook.tree]
+            bound[:0] = [each for each in above if each not in self.skipped_hooks]
+        hooks: dict[HookKind | None, list[BoundHook]] = {}
+        for each in bound:
+            hooks.setdefault(each.hook.kind, []).append(each)
+        return hooks
+
+    def _open(self, opening: Opening) -> None:
+        journal = self.journal
+        if not journal.entries:
+            self.add(journal, Began())
+        if journal.agent.ir.states and not journal.state:
+            self.add(journal, starting_state(journal.agent, opening.state))
+        if not (journal.is_prompted or opening.make or "input" in self.hooks):
+            self.add(journal, Prompted(opening.message, opening.input))
 
     async def step(self, step: Step) -> None:
-        """Take one step: wait for its turn, save what came before, do it within the limits, and record it."""
+        """Take one step: wait for its turn, save what came before, do it inside its hooks, and record it."""
         if step.turn:
             await step.turn.take()
+        result = None
         try:
+            self.check()
             self.record(await step.begin())
-            if not step.is_ready:
-                return
-            if self.saver:
-                try:
-                    await self.saver.flush(step)
-                except BaseException:
-                    self.record(step.skip())
-                    raise
-            if step.request:
-                self.record(step.take_reply(await self._call_model(step.request)))
-            else:
-                self.record(await step.perform())
+            if step.is_ready:
+                if self.saver:
+                    try:
+                        await self.saver.flush(step)
+                    except BaseException:
+                        self.record(step.skip())
+                        raise
+                result = await step.perform(self.hooks.get(step.hook_kind, ()))
         except NotSaved:
             raise
         except (Exception, SystemExit) as error:  # argparse and click exit on bad input
-            self.record(step.fail(error))
+            result = step.fail(error)
         finally:
+            # While another step has the turn, its changes are half made.
+            if self.state and self.order.is_at_rest(but_for=step.turn):
+                self._record_state()
             if step.turn:
                 step.turn.end()
+            self.record(result)
 
     def record(self, entry: Entry | None) -> None:
-        if entry:
+        # A thread that was given up, or a task that a tool left behind, may outlive the run.
+        if entry and self.journal.status is None:
             self.add(self.journal, entry)
             if self.events:
                 self.events.announce(self.journal, entry)
@@ -158,56 +198,88 @@ class Run:
         if self.saver:
             self.saver.append(journal, entry)
 
-    async def _call_model(self, request: ModelRequest) -> AssistantMessage:
-        limits, billed, started = self.limits, None, None
-        limits.check_turn()
+    def _record_state(self) -> None:
         try:
-            for budget in limits.budgets:
-                await budget.reserve(self.model, request, self._may_wait())
+            self.record(changed_state(self.journal, self.state))
+        except RunFailed as failure:
+            log.error("%s", failure.failure.message, exc_info=failure.cause)
+            self._stopped = self._stopped or failure
+
+    def stop(self, error: Exception) -> NoReturn:
+        """Fail this run, even if the error is caught. Steps under way finish, and no other starts."""
+        failure = error if isinstance(error, RunFailed) else self._failure(error)
+        self._stopped = self._stopped or failure
+        raise failure from failure.cause
+
+    def check(self) -> None:
+        """Raise if this run, or one that it is linked from, has been stopped."""
+        if self._stopped:
+            raise self._stopped
+        if self.journal.status is not None:
+            raise RunFailed("exception", "The run that started this one has ended.")
+        if self.parent:
+            self.parent.check()
+
+    async def call_model(self, request: ModelRequest) -> AssistantMessage:
+        *first, last = models_of(request) if request.model else self.models
+        for model in first:
+            try:
+                return await self._call(model, request)
+            except ModelError as error:
+                if error.kind == "filtered" or (self.events and self.events.has_streamed(self.journal)):
+                    raise
+                log.warning("%s tries its next model: %s", self.journal.agent.ir.name, error)
+        return await self._call(last, request)
+
+    async def _call(self, model: Model, request: ModelRequest) -> AssistantMessage:
+        budgets, billed, started = self.limits.budgets, None, None
+        try:
+            for budget in budgets:
+                await budget.reserve(model, request, self._may_wait())
             started = perf_counter()
-            billed = reply = await self.model.complete(request)
+            billed = await model.complete(request)
+            return billed
+        except RunFailed as failure:
+            self.stop(failure)
         except ModelError as error:
             billed = error.billed
             raise
         finally:
             if billed:
-                self._bill(billed, elapsed_ms(started))
-            for budget in limits.budgets:
+                self._bill(model, billed, elapsed_ms(started))
+            for budget in budgets:
                 budget.release(request)
-        limits.count_calls(reply)
-        return reply
 
-    def _bill(self, reply: AssistantMessage, duration_ms: float) -> None:
+    def _bill(self, model: Model, reply: AssistantMessage, duration_ms: float) -> None:
         call = ModelCalled(reply.usage, reply.model, reply.provider, duration_ms, self.journal.turn)
         self.record(call)
         for budget in self.limits.budgets:
-            budget.charge(call, self.model)
-        caller = self.caller
-        while caller and caller.run.journal.status is None:
-            caller.run.record(replace(call, turn=None, tool_calls=len(reply.calls)))
-            caller = caller.run.caller
+            budget.charge(call, model)
+        outer = self.outer
+        while outer:
+            outer.record(replace(call, turn=None, tool_calls=len(reply.calls)))
+            outer = outer.outer
 
     def _may_wait(self) -> bool:
         """Not if async code called `run_sync`: the calls to wait for are on the loop that it blocks."""
-        caller = self.caller
-        return not caller or ((caller.is_sync or caller.run._loop is self._loop) and caller.run._may_wait())
+        step = self.started_by
+        if step and not step.is_sync and step.run.loop is not self.loop:
+            return False
+        return not self.above or self.above._may_wait()
 
     async def drive(self) -> None:
         """Go on until the run completes, pauses or fails. Only a cancellation is raised."""
-        self._loop = asyncio.get_running_loop()
-        if self.parent or not self.caller:
-            return await self._drive()
+        self.loop = asyncio.get_running_loop()
+        if not (step := self.started_by):
+            return await self.take_steps()
         token = current_step.set(None)
         try:
-            if self.caller.turn and self.caller.run._loop is self._loop:
-                async with self.caller.turn.lent():
-                    await self._drive()
-            else:
-                await self._drive()
+            work = partial(step.run.step, self.entrance) if self.entrance else self.take_steps
+            await (step.turn.lend(work) if step.turn and step.run.loop is self.loop else work())
         finally:
             current_step.reset(token)
 
-    async def _drive(self) -> None:
+    async def take_steps(self) -> None:
         journal, started = self.journal, perf_counter()
         if self.events:
             for entry in journal.entries[journal.began_at :]:  # it begins with its input, or with decisions
@@ -217,50 +289,40 @@ class Run:
         try:
             if deadline:
                 async with deadline:
-                    ended.status = await self.ask(self)
+                    status = await self.ask(self)
             else:
-                ended.status = await self.ask(self)
+                status = await self.ask(self)
+            self.check()
+            ended.status = status
         except Exception as error:
-            ended = self._failure(error, has_timed_out=bool(deadline and deadline.expired()))
+            if deadline and deadline.expired():
+                failure = RunFailed("timeout", f"The run passed its timeout of {self.agent.timeout:g} s.")
+            else:
+                failure = self._stopped or self._failure(error)
+            ended = Ended("failed", failure=failure.failure, exception=failure.cause)
         finally:
             ended.duration_ms = elapsed_ms(started)
-            for entry in closing(journal, ended, self.add):
+            for entry in closing(journal, ended, self.add) if journal.status is None else ():
                 self.record(entry)
 
-    def _failure(self, error: Exception, has_timed_out: bool) -> Ended:
+    def _failure(self, error: Exception) -> RunFailed:
         name = self.journal.agent.ir.name
+        if isinstance(error, ExceptionGroup) and isinstance(error.exceptions[0], RunFailed):
+            error = error.exceptions[0]
         if isinstance(error, RunFailed):
-            return Ended("failed", failure=error.failure)
+            return error
+        if isinstance(error, Blocked):
+            return RunFailed("blocked", str(error), error)
         if isinstance(error, ModelError):
             log.error("%s could not reach its model: %s", name, error)
-            return Ended("failed", failure=Failure(kind=error.kind, message=error.message), exception=error)
-        if has_timed_out:
-            message = f"The run passed its timeout of {self.agent.timeout:g} s."
-            return Ended("failed", failure=Failure(kind="timeout", message=message))
+            return RunFailed(error.kind, error.message, error)
         log.error("%s failed, in run %s", name, self.journal.run_id, exc_info=error)
-        message = "The run failed with an internal error, which was logged."
-        return Ended("failed", failure=Failure(kind="exception", message=message), exception=error)
+        return RunFailed("exception", "The run failed with an internal error, which was logged.", error)
 
     @cached_property
     def order(self) -> Order:
-        above = self.parent or (self.caller and self.caller.run)
-        shared = above.order if above and above._loop is self._loop else None
+        shared = self.above.order if self.above and self.above.loop is self.loop else None
         return Order(self.agent, self.journal.agent.ir, shared)
-
-    async def call_user_code(
-        self, step: Step, function: Callable[..., Any], /, *args: Any, **kwargs: Any
-    ) -> Any:
-        """Call a function of the user's, sync or async, for this step. A sync one stays off the loop."""
-        token, was_sync = current_step.set(step), step.is_sync
-        step.is_sync = not is_async(function)
-        try:
-            call = partial(function, *args, **kwargs)
-            result = await off_loop(call, on_caller=not self.has_timeout) if step.is_sync else call()
-            step.is_sync = False
-            return await result if inspect.isawaitable(result) else result
-        finally:
-            step.is_sync = was_sync
-            current_step.reset(token)
 
     def context(self, **call: Any) -> Context:
         journal = self.journal
@@ -272,32 +334,3 @@ class Run:
             _count_usage=journal.usage,
             **call,
         )
-
-
-def current_context() -> Context | None:
-    """The context of the tool call that this code runs under, if any."""
-    step = current_step.get()
-    return step.context() if step else None
-
-
-def _resolve(model: "str | Model | None") -> Model:
-    if model is None:
-        raise ValueError('the agent has no model: pass `model="provider:name"`, or set `model` on its class')
-    if not isinstance(model, str):
-        return model
-    from ..providers import resolve
-
-    return resolve(model)
-
-
-def _inherited(settings: ModelSettings, own: ModelSettings) -> ModelSettings:
-    inherited = settings.copy()
-    if extra := settings.get("extra_body"):
-        inherited["extra_body"] = {key: value for key, value in extra.items() if key not in _PROMPT_KEYS}
-    inherited.update(own)
-    return inherited
-
-
-def _call_ids(top: Journal) -> set[str]:
-    messages = [message for journal in top.tree() for message in journal.messages]
-    return {call.id for message in messages if message.role == "assistant" for call in message.calls}

@@ -8,8 +8,8 @@ from typing_extensions import TypeVar
 
 from .channel import Channel
 from .entries import Ended, close
-from .results import outcome_of
 from .run import Run
+from .starting import outcome_of_run
 
 Event = TypeVar("Event", covariant=True, default=Any)
 Outcome = TypeVar("Outcome", covariant=True, default=Any)
@@ -38,7 +38,7 @@ class RunStream(Generic[Event, Outcome]):
             journal = self._run.journal
             if journal.status is None:  # cancelled before its first step
                 close(journal, Ended("cancelled"))
-            self._outcome = outcome_of(journal)
+            self._outcome = outcome_of_run(self._run)
         return self._outcome
 
     def cancel(self) -> None:
@@ -51,6 +51,7 @@ class RunStream(Generic[Event, Outcome]):
             raise RuntimeError("a stream runs once")
         if self._before_start:
             self._before_start()
+        self._channel.loop = asyncio.get_running_loop()
         self._task = asyncio.create_task(self._run.drive())
         self._task.add_done_callback(lambda _: self._channel.wake_reader())
         return self
@@ -80,5 +81,6 @@ class RunStream(Generic[Event, Outcome]):
                 raise StopAsyncIteration
             channel.has_room.set()
             channel.reader = asyncio.get_running_loop().create_future()
-            await channel.reader
+            if not channel.unread:  # another thread may have added one meanwhile
+                await channel.reader
         return channel.unread.popleft()  # type: ignore[no-any-return]

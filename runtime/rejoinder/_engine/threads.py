@@ -54,7 +54,7 @@ def run_blocking(coroutine: Coroutine[Any, Any, Result]) -> Result:
     if gevent := _gevent():
         # Greenlets share a real thread, which can run only one loop.
         return _run_on(gevent.ThreadPoolExecutor(1), coroutine, takes_jobs=True)
-    if _has_running_loop():  # such as a notebook's, which cannot be entered again
+    if running_loop():  # such as a notebook's, which cannot be entered again
         return _run_on(ThreadPoolExecutor(1, "rejoinder"), coroutine, takes_jobs=False)
     idle: list[_KeptLoop] = vars(_per_thread).setdefault(f"idle_in_{os.getpid()}", [])
     kept = idle.pop() if idle else _KeptLoop()  # a sync tool that runs an agent needs a second one
@@ -64,11 +64,11 @@ def run_blocking(coroutine: Coroutine[Any, Any, Result]) -> Result:
         idle.append(kept)
 
 
-def _has_running_loop() -> bool:
+def running_loop() -> asyncio.AbstractEventLoop | None:
     try:
-        return bool(asyncio.get_running_loop())
+        return asyncio.get_running_loop()
     except RuntimeError:
-        return False
+        return None
 
 
 def _gevent() -> Any:

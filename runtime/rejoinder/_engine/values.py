@@ -31,9 +31,22 @@ class TooLarge(ValueError):
 def parse(call: Call) -> tuple[Any, str]:
     """What the model sent, and the text that gave it, which may be repaired. Raises `Invalid`."""
     assert call.target
+    if call.given is not None:
+        return _check_given(call, call.given), call.text
     if len(call.decoded) > MAX_ARGUMENT_CHARS:
         raise Invalid(f"$: longer than the limit of {MAX_ARGUMENT_CHARS:,} characters")
     return call.target.arguments.parser.parse("{}" if call.decoded.strip() in ("", "null") else call.decoded)
+
+
+def _check_given(call: Call, given: dict[str, Any]) -> dict[str, Any]:
+    sent = {}
+    for each in call.tool.parameters:
+        try:
+            if each.name in given:
+                sent[each.alias] = each.type.publish(each.type.check(given[each.name]))[0]
+        except ValueError as error:
+            raise Invalid(f"`{each.name}`: {reason_of(error)}") from error
+    return sent
 
 
 def refusal(call: Call, invalid: Invalid) -> CallFailed:
@@ -91,11 +104,11 @@ def is_lazy(output: Any) -> bool:
     return not isinstance(output, _IN_MEMORY) and isinstance(output, Iterable)
 
 
-def result_of(call: Call, output: Any) -> Succeeded | CallFailed:
+def result_of(call: Call, output: Any, *, is_checked: bool = False) -> Succeeded | CallFailed:
     """The entry for what a tool returned."""
     tool = call.tool
     try:
-        return success(call, tool.returns.check(output))
+        return success(call, snapshot(output) if is_checked else tool.returns.check(output))
     except ReadFailed as failure:
         raise failure.error from failure.error.__cause__  # a generator's errors are the tool's own
     except TooLarge as error:

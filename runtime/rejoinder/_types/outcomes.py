@@ -30,6 +30,8 @@ FailureKind: TypeAlias = Literal[
     "truncated",
     "refused",
     "abandoned",
+    "blocked",
+    "diverged",
     "exception",
     ModelFailureKind,
 ]
@@ -46,6 +48,7 @@ class PrivateParts(Protocol):
 
     def checkpoint(self) -> str: ...
     def records(self, tool: str) -> Sequence[ToolResponse[Any]]: ...
+    def state(self) -> "AgentState": ...
     def steps(self) -> Steps: ...
 
 
@@ -63,6 +66,18 @@ class UnfinishedAgent(FrozenModel):
     call_id: str
     if TYPE_CHECKING:
         outcome: "AgentPaused | AgentFailed | AgentCancelled"
+
+
+class AgentState(FrozenModel):
+    """A conversation's state."""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            # What is not public is not a field, so no dump can hold it.
+            if name != "_unpublished" and name in (private := unpublished(self) or ()):
+                return private[name]
+            return super().__getattr__(name)
 
 
 class AgentOutcome(FrozenModel, Generic[Output]):
@@ -84,12 +99,15 @@ class AgentOutcome(FrozenModel, Generic[Output]):
         tool_responses: Sequence[ToolResponse[Any]]
         agent_responses: Sequence["LinkedResponse"]
         unfinished_agents: Sequence[UnfinishedAgent]
+        state: Any
     else:
 
         def __getattr__(self, name: str) -> Any:
             # A list that an agent cannot have is not a field of its models.
             if name in _OPTIONAL_LISTS and (name != "pending" or self.status == "paused"):
                 return FrozenList()
+            if name == "state" and type(self).__rejoinder_source__.ir.states:
+                return private_parts(self).state()
             return super().__getattr__(name)
 
     @overload
@@ -233,6 +251,23 @@ class RunInterrupted(Exception):
         self, message: str, outcome: "AgentPaused[Any] | AgentFailed[Any] | AgentCancelled[Any]"
     ) -> None:
         super().__init__(message, outcome)
+        self.outcome = outcome
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class CallFailed(Exception):
+    """Raised in a workflow's `flow` by a call that failed or was denied.
+
+    `call` is the record of a tool's call. For a link it is `None`, and `outcome` is the linked run's.
+    """
+
+    def __init__(
+        self, message: str, call: FailedCall | None, outcome: AgentOutcome[Any] | None = None
+    ) -> None:
+        super().__init__(message, call, outcome)
+        self.call = call
         self.outcome = outcome
 
     def __str__(self) -> str:

@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 from typing_extensions import TypeVar
 
 from .._declare.agent import BaseAgent
-from .._engine.run import current_context
+from .._engine.user_code import current_context
 from .._types.errors import ToolError
 from .arguments import json_object, original_name
 from .client import Server

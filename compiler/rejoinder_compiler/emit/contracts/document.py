@@ -100,7 +100,7 @@ class _Definitions:
         return self._add(f"{agent.ir.name}:Input", name, schema)
 
     def _add_arguments(self, agent: CompiledAgent, tool: Tool) -> str:
-        offered = agent.callees[tool.name].arguments.json_schema
+        offered = agent.call_targets[tool.name].arguments.json_schema
         properties = {}
         for each in tool.parameters:
             notes = offered["properties"][each.alias]

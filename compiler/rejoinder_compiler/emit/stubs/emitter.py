@@ -277,7 +277,10 @@ class _Stub:
         anything = self._named("typing", "Any")
         earlier = subscript(self.imports.name("rejoinder", "AgentOutcome"), anything)
         previous = f"{argument('previous', earlier)} | None = None"
-        start = ["self", input, previous]
+        options = subscript(
+            self.imports.name("typing", "Unpack"), self._named("rejoinder.generated", "RunOptions")
+        )
+        start = ["self", input, previous, argument("**start", options)]
         resume = [
             "self",
             argument("paused", self._base(agent.bases.paused, anything)),
@@ -293,7 +296,7 @@ class _Stub:
             stream.define(opening, ["self"], self._named("typing", "Self"))
         stream.define("async def __anext__", ["self"], event)
         for opening, parameters, result in (
-            ("async def __call__", ["self", input, "*", previous], ast.Name(f"{name}Response")),
+            ("async def __call__", ["self", input, "*", *start[2:]], ast.Name(f"{name}Response")),
             ("async def run", start, outcome),
             ("def run_sync", start, outcome),
             ("async def resume", resume, outcome),

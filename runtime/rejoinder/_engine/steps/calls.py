@@ -1,8 +1,8 @@
-"""Takes one call, to a tool or a link, as far as it can go: to its result, or to a pause."""
+"""Takes a call to a tool as far as it can go: to its result, or to a pause."""
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,36 +12,42 @@ from rejoinder_compiler.api import WHOLE_CALL, signature
 from rejoinder_compiler.values.api import Invalid, snapshot
 
 from ..._types.context import Context
-from ..._types.errors import ToolError
-from ..._types.outcomes import Failure
+from ..._types.errors import Blocked, ToolError
 from .. import values
-from ..entries import (
-    MAY_HAVE_RUN,
-    NOT_RUN,
-    Began,
-    Ended,
-    Linked,
-    Prompted,
-    Started,
-    Waiting,
-    close,
-    failed,
-    link_ended,
-)
-from ..inputs import Validated, new_id, user_message
+from ..entries import MAY_HAVE_RUN, NOT_RUN, CallFailed, Started, Succeeded, Waiting, failed
 from ..journal import Call, Entry
+from ..limits import RunFailed
 from ..results import request_of
-from ..run import Run, Step, current_step, log
+from ..run import BoundHook, Run, Step, current_step, log
 from ..threads import is_async, off_loop
+from ..user_code import call_hook, call_user_code, is_available, nested
+
+NOT_AVAILABLE = "The tool is not available now, so it did not run."
+
+
+class _NoResult(ToolError):
+    """What `proceed` raises if the tool was cut off, or its result was refused."""
+
+    def __init__(self, entry: CallFailed) -> None:
+        super().__init__(entry.message)
+        self.entry = entry
 
 
 class CallStep(Step):
+    times_run = 0
+
     def __init__(self, run: Run, call: Call) -> None:
         self.run = run
         self.call = call
 
-    def fail(self, error: BaseException) -> Entry:
+    def fail(self, error: BaseException) -> Entry | None:
         call = self.call
+        if isinstance(error, _NoResult):
+            return error.entry
+        if isinstance(error, RunFailed):
+            if self.times_run:
+                return failed(call, "tool_error", error.failure.message, exception=error.cause)
+            return self.skip()
         if isinstance(error, Invalid):
             return values.refusal(call, error)
         if isinstance(error, ToolError):
@@ -51,35 +57,9 @@ class CallStep(Step):
         return failed(call, "exception", "The tool failed with an internal error.", exception=error)
 
 
-class LinkStep(CallStep):
-    async def begin(self) -> Linked | None:
-        call = self.call
-        if call.child and call.child.messages:
-            return None
-        assert call.target and call.target.link
-        input = Validated(call.target.arguments.as_input(values.parse(call)[0]))
-        self._prompt = Prompted(*user_message(self.run.journal.agent.target(call.target.link), input))
-        return None if call.child else Linked(call.id, new_id())
-
-    async def perform(self) -> Entry | None:
-        run, child = self.run, self.call.child
-        assert child
-        if child.status is None and not child.messages:
-            for entry in (Began(), self._prompt):
-                run.add(child, entry)
-        if child.status is None:  # a resume leaves it paused unless a decision reached it
-            try:
-                linked = Run(getattr(run.agent, self.call.name), child, run.ask, parent=run)
-            except Exception as error:
-                log.exception("%s could not start", child.agent.ir.name)
-                failure = Failure(kind="exception", message="The run could not start. The cause was logged.")
-                close(child, Ended("failed", failure=failure, exception=error), run.add)
-            else:
-                await linked.drive()
-        return None if child.status == "paused" else link_ended(self.call, child)
-
-
 class ToolStep(CallStep):
+    hook_kind = "tool"
+
     def __init__(self, run: Run, call: Call) -> None:
         self.run = run
         self.call = call
@@ -87,6 +67,7 @@ class ToolStep(CallStep):
         self.method = getattr(run.agent, tool.method)
         self.is_sync = not is_async(self.method)
         self.turn = run.order.turn(is_sync=self.is_sync, parallel=tool.parallel)
+        self.is_private = call.private
         self.started_before = call.phase == "running"
 
     def skip(self) -> Entry | None:
@@ -95,6 +76,9 @@ class ToolStep(CallStep):
     async def begin(self) -> Entry:
         call, tool = self.call, self.tool
         self.arguments, self.text = values.arguments_of(call)
+        if tool.when and not self.started_before and not await is_available(self, tool):
+            self.is_ready = False
+            return failed(call, "not_run", NOT_AVAILABLE)
         if call.phase in ("approved", "running"):  # an idempotent tool may start again
             must_ask = bool(tool.needs_approval) and not values.are_as_shown(call, self.arguments)
         else:
@@ -119,28 +103,54 @@ class ToolStep(CallStep):
         takes_all = any(each.kind is each.VAR_KEYWORD for each in wanted.values())
         given = {name: known[name] for name in known if name in wanted or (takes_all and name != "self")}
         try:
-            return bool(await run.call_user_code(self, predicate, **given))
+            return bool(await call_user_code(self, predicate, **given))
         except Exception:
+            run.check()
             log.exception(
                 "needs_approval of %s raised, so call %s waits for approval", tool.ref, self.call.id
             )
             return True
 
-    async def perform(self) -> Entry:
+    async def perform(self, hooks: Sequence[BoundHook]) -> Entry:
+        if not hooks:
+            return await self._run(self.arguments)
+        self._outputs: list[Any] = []
+        output = await nested(hooks, self._call_hook, self._proceed)()
+        # The tool's own output has passed its validators, which must not change it again.
+        return values.result_of(self.call, output, is_checked=any(output is each for each in self._outputs))
+
+    async def _call_hook(self, bound: BoundHook, proceed: Any) -> Any:
+        request = request_of(self.run.journal.agent, self.call, self.call.arguments)
+        return await call_hook(bound, self, request, proceed)
+
+    async def _proceed(self) -> Any:
+        self.run.check()
+        if self.times_run and not self.tool.idempotent:
+            raise RuntimeError(f"a hook proceeded twice, but {self.tool.ref} is not `idempotent`")
+        entry = await self._run(snapshot(self.arguments) if self.tool.idempotent else self.arguments)
+        if isinstance(entry, CallFailed):
+            raise _NoResult(entry)
+        self._outputs.append(entry.output)
+        return entry.output
+
+    async def _run(self, arguments: dict[str, Any]) -> Succeeded | CallFailed:
         tool, task = self.tool, asyncio.current_task()
         assert task
+        self.times_run += 1
         cancels = task.cancelling()
         deadline = asyncio.timeout(tool.timeout) if tool.timeout else None
         token = current_step.set(self)
         try:
             if deadline:
                 async with deadline:
-                    return await self._call_tool()
-            return await self._call_tool()
+                    return await self._call_tool(arguments)
+            return await self._call_tool(arguments)
         except asyncio.CancelledError as error:
             if task.cancelling() > cancels:
                 raise
             raise RuntimeError("the tool awaited something that was cancelled") from error
+        except Blocked as blocked:
+            self.run.stop(blocked)
         except Exception:  # a tool may turn being cut off into any error
             if deadline and deadline.expired():
                 return failed(self.call, "unknown", f"{MAY_HAVE_RUN} Its time limit is {tool.timeout} s.")
@@ -150,13 +160,13 @@ class ToolStep(CallStep):
         finally:
             current_step.reset(token)
 
-    async def _call_tool(self) -> Entry:
-        tool, arguments = self.tool, self.arguments
+    async def _call_tool(self, arguments: dict[str, Any]) -> Succeeded | CallFailed:
+        tool = self.tool
         for name in tool.context_parameters:
             arguments[name] = self.context()
         positional = [arguments.pop(name) for name in tool.positional]
         if self.is_sync:
-            entry, output = await self._off_loop(partial(self._call_and_read, positional))
+            entry, output = await self._off_loop(partial(self._call_and_read, positional, arguments))
             if entry:
                 return entry  # type: ignore[no-any-return]
             self.is_sync = False
@@ -167,9 +177,9 @@ class ToolStep(CallStep):
             return await self._off_loop(partial(values.result_of, self.call, output))  # type: ignore[no-any-return]
         return values.result_of(self.call, output)
 
-    def _call_and_read(self, positional: list[Any]) -> tuple[Entry | None, Any]:
+    def _call_and_read(self, positional: list[Any], arguments: dict[str, Any]) -> tuple[Entry | None, Any]:
         """Reading a result can run a query, so it happens on the tool's own thread."""
-        output = self.method(*positional, **self.arguments)
+        output = self.method(*positional, **arguments)
         return (None if inspect.isawaitable(output) else values.result_of(self.call, output)), output
 
     def _off_loop(self, function: Callable[[], Any]) -> "asyncio.Future[Any]":

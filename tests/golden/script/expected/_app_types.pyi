@@ -11,7 +11,7 @@
 # fmt: off
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, Self, TypeAlias, overload as overload_
+from typing import Any, Literal, Self, TypeAlias, Unpack, overload as overload_
 
 from app import Stock
 from pydantic import BaseModel
@@ -36,7 +36,7 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput
+from rejoinder.generated import Decisions, NoItems, Result, RunInput, RunOptions
 
 class ClerkCountCall(ToolResponse[int]):
     tool: Literal["count"]
@@ -128,16 +128,19 @@ class ClerkTypes(BaseAgent[Stock, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> ClerkResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> ClerkOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> ClerkOutcome: ...
     async def resume(
         self,
@@ -153,6 +156,7 @@ class ClerkTypes(BaseAgent[Stock, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _ClerkStream: ...
     def stream_resume(
         self,

@@ -11,7 +11,7 @@
 # fmt: off
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, Self, TypeAlias, overload as overload_
+from typing import Any, Literal, Self, TypeAlias, Unpack, overload as overload_
 
 from rejoinder import (
     AgentCancelled,
@@ -33,7 +33,14 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput, UnfinishedAgent
+from rejoinder.generated import (
+    Decisions,
+    NoItems,
+    Result,
+    RunInput,
+    RunOptions,
+    UnfinishedAgent,
+)
 from toolkit.base import Researcher
 
 class TranslatorTranslateCall(ToolResponse[str]):
@@ -199,16 +206,19 @@ class HistorianTypes(Researcher):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> HistorianResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> HistorianOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> HistorianOutcome: ...
     async def resume(
         self,
@@ -224,6 +234,7 @@ class HistorianTypes(Researcher):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _HistorianStream: ...
     def stream_resume(
         self,

@@ -11,7 +11,7 @@
 # fmt: off
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, Self, TypeAlias, overload as overload_
+from typing import Any, Literal, Self, TypeAlias, Unpack, overload as overload_
 
 from rejoinder import (
     AgentCancelled,
@@ -33,7 +33,7 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput
+from rejoinder.generated import Decisions, NoItems, Result, RunInput, RunOptions
 
 class GreeterGreetCall(ToolResponse[str]):
     tool: Literal["greet"]
@@ -115,16 +115,19 @@ class GreeterTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> GreeterResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> GreeterOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> GreeterOutcome: ...
     async def resume(
         self,
@@ -140,6 +143,7 @@ class GreeterTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _GreeterStream: ...
     def stream_resume(
         self,

@@ -14,7 +14,14 @@ from builtins import list as list_, str as str_
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import date as date_
 from pathlib import Path
-from typing import Any, Literal as Literal_, Self, TypeAlias, overload as overload_
+from typing import (
+    Any,
+    Literal as Literal_,
+    Self,
+    TypeAlias,
+    Unpack,
+    overload as overload_,
+)
 
 from pydantic import BaseModel
 from pydantic.types import JsonValue
@@ -39,7 +46,7 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput
+from rejoinder.generated import Decisions, NoItems, Result, RunInput, RunOptions
 
 from .agents import (
     Colour,
@@ -220,16 +227,19 @@ class OddTypes2(BaseAgent[OddResponse_, str_]):
         input: RunInput[str_],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> OddResponse: ...
     async def run(
         self,
         input: RunInput[str_],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> OddOutcome: ...
     def run_sync(
         self,
         input: RunInput[str_],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> OddOutcome: ...
     async def resume(
         self,
@@ -245,6 +255,7 @@ class OddTypes2(BaseAgent[OddResponse_, str_]):
         self,
         input: RunInput[str_],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _OddStream: ...
     def stream_resume(
         self,

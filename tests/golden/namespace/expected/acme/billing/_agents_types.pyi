@@ -11,7 +11,7 @@
 # fmt: off
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, Self, TypeAlias, overload as overload_
+from typing import Any, Literal, Self, TypeAlias, Unpack, overload as overload_
 
 from rejoinder import (
     AgentCancelled,
@@ -33,7 +33,14 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput, UnfinishedAgent
+from rejoinder.generated import (
+    Decisions,
+    NoItems,
+    Result,
+    RunInput,
+    RunOptions,
+    UnfinishedAgent,
+)
 
 from .._front_types import (
     GreeterCancelled,
@@ -132,16 +139,19 @@ class CashierTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> CashierResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> CashierOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> CashierOutcome: ...
     async def resume(
         self,
@@ -157,6 +167,7 @@ class CashierTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _CashierStream: ...
     def stream_resume(
         self,

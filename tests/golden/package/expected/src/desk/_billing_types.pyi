@@ -12,7 +12,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
-from typing import Any, Literal, Never, Self, TypeAlias, overload as overload_
+from typing import Any, Literal, Never, Self, TypeAlias, Unpack, overload as overload_
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -39,7 +39,14 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput, UnfinishedAgent
+from rejoinder.generated import (
+    Decisions,
+    NoItems,
+    Result,
+    RunInput,
+    RunOptions,
+    UnfinishedAgent,
+)
 
 from .billing import Claim, Verdict
 
@@ -239,16 +246,19 @@ class LedgerTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> LedgerResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> LedgerOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> LedgerOutcome: ...
     async def resume(
         self,
@@ -264,6 +274,7 @@ class LedgerTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _LedgerStream: ...
     def stream_resume(
         self,
@@ -312,16 +323,19 @@ class BillingTypes(BaseAgent[Verdict, Claim]):
         input: RunInput[Claim],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> BillingResponse: ...
     async def run(
         self,
         input: RunInput[Claim],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> BillingOutcome: ...
     def run_sync(
         self,
         input: RunInput[Claim],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> BillingOutcome: ...
     async def resume(
         self,
@@ -337,6 +351,7 @@ class BillingTypes(BaseAgent[Verdict, Claim]):
         self,
         input: RunInput[Claim],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _BillingStream: ...
     def stream_resume(
         self,

@@ -11,7 +11,7 @@
 # fmt: off
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, Self, TypeAlias, overload as overload_
+from typing import Any, Literal, Self, TypeAlias, Unpack, overload as overload_
 
 from pydantic import BaseModel
 from rejoinder import (
@@ -35,7 +35,14 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput, UnfinishedAgent
+from rejoinder.generated import (
+    Decisions,
+    NoItems,
+    Result,
+    RunInput,
+    RunOptions,
+    UnfinishedAgent,
+)
 
 from ._billing_types import (
     BillingCancelled,
@@ -521,16 +528,19 @@ class QuietTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> QuietResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> QuietOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> QuietOutcome: ...
     async def resume(
         self,
@@ -546,6 +556,7 @@ class QuietTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _QuietStream: ...
     def stream_resume(
         self,
@@ -594,16 +605,19 @@ class SupportTypes(Quiet):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> SupportResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> SupportOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> SupportOutcome: ...
     async def resume(
         self,
@@ -619,6 +633,7 @@ class SupportTypes(Quiet):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _SupportStream: ...
     def stream_resume(
         self,
@@ -667,16 +682,19 @@ class SearchingTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> SearchingResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> SearchingOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> SearchingOutcome: ...
     async def resume(
         self,
@@ -692,6 +710,7 @@ class SearchingTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _SearchingStream: ...
     def stream_resume(
         self,
@@ -740,16 +759,19 @@ class SeniorTypes(Support, Searching):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> SeniorResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> SeniorOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> SeniorOutcome: ...
     async def resume(
         self,
@@ -765,6 +787,7 @@ class SeniorTypes(Support, Searching):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _SeniorStream: ...
     def stream_resume(
         self,
@@ -813,16 +836,19 @@ class JudgeTypes(Asking[Verdict]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> JudgeResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> JudgeOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> JudgeOutcome: ...
     async def resume(
         self,
@@ -838,6 +864,7 @@ class JudgeTypes(Asking[Verdict]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _JudgeStream: ...
     def stream_resume(
         self,
@@ -886,16 +913,19 @@ class FreeTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> FreeResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> FreeOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> FreeOutcome: ...
     async def resume(
         self,
@@ -911,6 +941,7 @@ class FreeTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
+        **start: Unpack[RunOptions],
     ) -> _FreeStream: ...
     def stream_resume(
         self,

@@ -1,0 +1,73 @@
+"""A linked run, as one step of its parent's."""
+
+from collections.abc import Sequence
+
+from ..._types.outcomes import Failure
+from ...messages import Message, UserMessage
+from .. import values
+from ..entries import Ended, Linked, close, closing_call, link_ended
+from ..inputs import Opening, Validated, new_id, user_message
+from ..journal import Call, Entry
+from ..run import BoundHook, Run, log
+from ..transcript import GO_ON, without_calls
+from .calls import CallStep
+
+
+class LinkStep(CallStep):
+    def __init__(
+        self, run: Run, call: Call, opening: Opening | None = None, history: Sequence[Message] = ()
+    ) -> None:
+        """Code gives the `opening`. For a model's call it is read from the arguments."""
+        super().__init__(run, call)
+        self.opening = opening
+        self.history = history
+        self.linked: Run | None = None
+
+    async def begin(self) -> Linked | None:
+        call = self.call
+        if not (self.opening or self.linked or (call.child and call.child.is_prompted)):
+            self.opening = self._read_arguments()
+        return None if call.child else Linked(call.id, new_id(), (*self.history,))
+
+    def _read_arguments(self) -> Opening:
+        journal, target = self.run.journal, self.call.target
+        assert target and target.link
+        agent, input = (
+            journal.agent.target(target.link),
+            target.arguments.as_input(values.parse(self.call)[0]),
+        )
+        opening = Opening(*user_message(agent, Validated(input)))
+        if not target.link.handoff:
+            return opening
+        private = {tool.name for tool in journal.agent.ir.tools if tool.private}
+        self.history = history = without_calls(journal.messages[:-1], private)
+        if isinstance(input, str) and (
+            agent.ir.is_workflow or any(hook.kind == "input" for hook in agent.ir.hooks)
+        ):
+            # The user's latest words are its input, so that its guards see them.
+            latest = max(index for index, message in enumerate(history) if message.role == "user")
+            said = history.pop(latest)
+            assert said.role == "user"
+            return Opening(UserMessage((*said.parts, *filter(None, [input]))))
+        return opening if input else Opening(GO_ON if history[-1].role == "assistant" else None)
+
+    async def perform(self, hooks: Sequence[BoundHook]) -> Entry | None:
+        run, child = self.run, self.call.child
+        assert child
+        if self.linked:
+            await self.linked.take_steps()
+        elif child.status is None:  # a resume leaves it paused unless a decision reached it
+            try:
+                linked = Run(getattr(run.agent, self.call.name), child, run.ask, self.opening, parent=run)
+            except Exception as error:
+                log.exception("%s could not start", child.agent.ir.name)
+                failure = Failure(kind="exception", message="The run could not start. The cause was logged.")
+                close(child, Ended("failed", failure=failure, exception=error), run.add)
+            else:
+                await linked.drive()
+        return None if child.status == "paused" else link_ended(self.call, child)
+
+    def fail(self, error: BaseException) -> Entry | None:
+        if self.call.child:
+            return closing_call(self.call, self.run.add)
+        return super().fail(error)
