@@ -170,3 +170,10 @@ async def test_streamable_http_with_a_header(tmp_path, capsys, url):
     async with connect(url, headers={"Authorization": "Bearer open"}) as server:
         response = await module.Tools(model=script(("quote", {"symbol": "A"})), server=server)("go")
     assert response.tool_responses[0].output == module.QuoteResult(symbol="A", price=2.5)
+
+
+async def test_a_url_and_its_headers_from_a_file_of_servers(tmp_path, url):
+    servers = {"mcpServers": {"quotes": {"url": url, "headers": {"Authorization": "Bearer open"}}}}
+    module = await asyncio.to_thread(imported, tmp_path, servers, "--server", "quotes")
+    assert list(offered(module.Tools)) == ["quote"]
+    assert b"Bearer" not in (tmp_path / "tools.py").read_bytes()

@@ -42,3 +42,5 @@ def _declarations(source: str) -> Iterator[tuple[str, tuple[str, list[str]]]]:
                 for method in node.body:
                     if isinstance(method, ast.AsyncFunctionDef):
                         yield f"tool {method.name}", written(method)
+                    elif isinstance(method, ast.Assign):
+                        yield "the routes that are not imported", written(method)

@@ -1,5 +1,7 @@
 """Reads one schema node, however sloppy, as JSON Schema 2020-12 without `$ref` and `allOf` at its top."""
 
+import itertools
+import json
 import math
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,6 +11,8 @@ from ..json_schema.keywords import BOUNDS, COUNTS, SCHEMA_LIST, Schema, allows
 from ..json_schema.references import resolve
 
 Note = Callable[[str], None]
+
+MAX_NODES = 50_000
 
 _TYPE_WORDS = {
     "string": ("str", "text", "char"),
@@ -33,6 +37,24 @@ class SchemaError(ValueError):
     """One schema has no clear meaning."""
 
 
+def strict_json(value: Any) -> Any:
+    """Python writes NaN and Infinity into JSON, where no provider accepts them: they are read as null."""
+    try:
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(), parse_constant=lambda _: None)
+    except UnicodeEncodeError:
+        raise SchemaError("its text holds half of a surrogate pair, which is not Unicode") from None
+
+
+def step_counter() -> Callable[[], None]:
+    steps = itertools.count(1)
+
+    def step() -> None:
+        if next(steps) > MAX_NODES:
+            raise SchemaError(f"the schema expands to more than the limit of {MAX_NODES:,} parts")
+
+    return step
+
+
 def flatten(
     raw: Any, root: Any, note: Note, step: Callable[[], None], following: tuple[str, ...] = ()
 ) -> Schema:
@@ -42,6 +64,9 @@ def flatten(
     """
     step()
     node = _tidy(raw, note)
+    # A base may list the schemas that extend it. Read from one of those, that choice is already made.
+    if any(isinstance(each, dict) and each.get("$ref") in following[:-1] for each in node.get("anyOf", ())):
+        del node["anyOf"]
     if (ref := node.pop("$ref", None)) is not None:
         if ref in following:
             raise SchemaError(f"the reference {ref!r} leads only to itself")

@@ -1,6 +1,5 @@
 """Reads every chosen tool, and reports all that cannot be imported at once."""
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,7 +7,8 @@ from typing import Any
 
 from ..json_schema.files import SourceError
 from ..printing.tree import Anything, Field, Type
-from .dialects import SchemaError
+from .components import Components
+from .dialects import SchemaError, strict_json
 from .shapes import Models, SchemaReader, Side
 from .source import Definition
 
@@ -26,10 +26,13 @@ class Plan:
     models: Models = field(default_factory=Models)
     answer: Type | None = None
     notes: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    other_routes: list[str] = field(default_factory=list)
 
 
-def make_plan(definitions: Sequence[Definition], output_schema: Any = None) -> Plan:
-    plan = Plan()
+def make_plan(definitions: Sequence[Definition], output_schema: Any = None, api: Any = None) -> Plan:
+    """`api` is the OpenAPI document that the definitions come from, if one."""
+    plan = Plan(models=Models(api=api and Components(api)))
     if output_schema is not None:
         try:
             with _reading(plan, "--output-schema", output_schema, "Output", "answer") as reader:
@@ -37,8 +40,14 @@ def make_plan(definitions: Sequence[Definition], output_schema: Any = None) -> P
         except SchemaError as error:
             raise SourceError(f"the output schema cannot be imported: {error}") from None
     seen: dict[str, Definition] = {}
+    noted: dict[str, list[str]] = {}
     problems = []
     for definition in definitions:
+        if definition.skipped:
+            plan.skipped.append(f"{definition.name}: {definition.skipped}")
+            continue
+        for note in definition.notes:
+            noted.setdefault(note, []).append(definition.name)
         if seen.get(definition.name) == definition:
             plan.notes.append(f"{definition.name}: it is listed twice, and is imported once")
             continue
@@ -54,6 +63,10 @@ def make_plan(definitions: Sequence[Definition], output_schema: Any = None) -> P
             *problems,
             "Fix the source, or leave them out with --exclude NAME.",
         )
+    for note, (first, *others) in noted.items():
+        plan.notes.append(f"{first}{f' and {len(others)} more' if others else ''}: {note}")
+    if definitions and not plan.tools:
+        raise SourceError("every tool is skipped:", *plan.skipped)
     return plan
 
 
@@ -61,7 +74,7 @@ def _plan_tool(plan: Plan, definition: Definition) -> PlannedTool:
     name = definition.name
     if definition.problem:
         raise SchemaError(definition.problem)
-    _strict_json([name, definition.description])
+    strict_json([name, definition.description])
     with _reading(plan, name, definition.input_schema, name, "arguments") as reader:
         parameters = reader.parameters()
     with _reading(plan, name, definition.output_schema, f"{name} result", "result") as reader:
@@ -72,7 +85,7 @@ def _plan_tool(plan: Plan, definition: Definition) -> PlannedTool:
 @contextmanager
 def _reading(plan: Plan, label: str, schema: Any, hint: str, side: Side) -> Iterator[SchemaReader]:
     try:
-        reader = SchemaReader(_strict_json(schema), hint, side, plan.models)
+        reader = SchemaReader(strict_json(schema), hint, side, plan.models)
         try:
             yield reader
         except SchemaError as error:
@@ -80,11 +93,3 @@ def _reading(plan: Plan, label: str, schema: Any, hint: str, side: Side) -> Iter
     except RecursionError:
         raise SchemaError(f"{side}: the schema is nested too deeply, or contains itself") from None
     plan.notes += (f"{label}: {note}" for note in reader.notes)
-
-
-def _strict_json(value: Any) -> Any:
-    """Python writes NaN and Infinity into JSON, where no provider accepts them: they are read as null."""
-    try:
-        return json.loads(json.dumps(value, ensure_ascii=False).encode(), parse_constant=lambda _: None)
-    except UnicodeEncodeError:
-        raise SchemaError("its text holds half of a surrogate pair, which is not Unicode") from None

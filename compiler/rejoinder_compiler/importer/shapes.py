@@ -12,12 +12,12 @@ from ..printing import tree
 from ..printing.checks import fits
 from ..printing.tree import ANYTHING, NOTHING, Field, Type
 from . import values
-from .dialects import SchemaError, flatten, merge
+from .components import Components
+from .dialects import SchemaError, flatten, merge, step_counter
 
 MAX_DEPTH = 40
 # Pydantic takes about 30 stack frames for each, so a module with many more would not load.
 MAX_OBJECT_DEPTH = 20
-MAX_NODES = 50_000
 
 Side = Literal["arguments", "result", "answer"]
 
@@ -46,6 +46,8 @@ class Models:
     known: dict[tuple[str, ...], Model] = field(default_factory=dict)
     finished: list[Model] = field(default_factory=list)
     recursive: bool = False
+    api: Components | None = None
+    """What all the schemas refer to, if they come from an OpenAPI document."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,9 +57,11 @@ class _Place:
     depth: int = 0
     inlining: tuple[str, ...] = ()
     """The references followed since the nearest model. Only a model can close a cycle."""
+    cycle: frozenset[str] = frozenset()
+    """The large cycle of which the nearest model is part."""
 
     def into(self, step: str = "", word: str = "") -> "_Place":
-        return _Place(self.path + step, f"{self.hint} {word}", self.depth + 1, self.inlining)
+        return replace(self, path=self.path + step, hint=f"{self.hint} {word}", depth=self.depth + 1)
 
 
 class SchemaReader:
@@ -66,9 +70,12 @@ class SchemaReader:
     def __init__(self, root: Any, hint: str, side: Side, models: Models) -> None:
         self.notes: dict[str, None] = {}
         self._root, self._side, self._models = root, side, models
+        self._api = None if side == "answer" else models.api
+        self._document = self._api.document if self._api else root
         self._top = self._place = _Place(side, hint)
+        self._parameters: Schema | None = None
         self._open: set[Model] = set()
-        self._steps = 0
+        self._step = step_counter()
 
     @property
     def path(self) -> str:
@@ -76,7 +83,7 @@ class SchemaReader:
         return self._place.path
 
     def parameters(self) -> list[Field]:
-        node = self._one_object(self._root)
+        node = self._parameters = self._one_object(self._root)
         if _map_values(node) is not False and node.keys() & {"additionalProperties", "patternProperties"}:
             self._note("it allows arguments that it does not name, and those are refused")
         self._unchecked(node)
@@ -91,12 +98,7 @@ class SchemaReader:
         self.notes[f"{self.path}: {message}"] = None
 
     def _flatten(self, raw: Any) -> Schema:
-        return flatten(raw, self._root, self._note, self._step)
-
-    def _step(self) -> None:
-        self._steps += 1
-        if self._steps > MAX_NODES:
-            raise SchemaError(f"the schema expands to more than the limit of {MAX_NODES:,} parts")
+        return flatten(raw, self._document, self._note, self._step)
 
     def _one_object(self, raw: Any) -> Schema:
         """A signature cannot be a union, so alternatives pool their properties."""
@@ -135,6 +137,9 @@ class SchemaReader:
         for name, raw in properties.items():
             self._place = inside = replace(place.into(f".{name}", name), inlining=())
             described = self._flatten(raw)
+            one_way = "writeOnly" if self._side == "result" else "readOnly"
+            if self._api and described.get(one_way) is True and node is not self._parameters:
+                continue
             type = self._read_flat(described, inside)
             self._place = inside
             if type == NOTHING and name in required:
@@ -202,6 +207,8 @@ class SchemaReader:
             if "properties" in node and all(option.keys() <= {"required"} for option in options):
                 self._note("which of its properties go together is left to the server to check")
                 return self._branches(shared | pick(node, "$refs"), place)
+            if self._api and isinstance(discriminator := shared.pop("discriminator", None), dict):
+                options = [self._tagged(option, discriminator) for option in options]
             return [self._read_flat(merge(option, shared), place.into()) for option in options]
         if "enum" in node:
             if node.get("type") != ["array"] or any(isinstance(value, list) for value in node["enum"]):
@@ -210,6 +217,16 @@ class SchemaReader:
             node = merge(node, {"items": {"enum": node["enum"]}})
         return [self._typed(node, kind, place) for kind in types_of(node)] or [ANYTHING]
 
+    def _tagged(self, option: Schema, discriminator: Schema) -> Schema:
+        """Gives a union's member the tags that pick it. Otherwise a dog with no bark could be a cat."""
+        key, mapping = str(discriminator.get("propertyName")), discriminator.get("mapping")
+        properties, ref = option.get("properties", {}), option.get("$refs", [""])[0]
+        if not ref or key not in properties or "enum" in self._flatten(properties[key]):
+            return option
+        name = ref.rpartition("/")[2]
+        tags = [tag for tag in mapping if mapping[tag] in (ref, name)] if isinstance(mapping, dict) else []
+        return merge(option, {"properties": {key: {"enum": tags or [name]}}})
+
     def _typed(self, node: Schema, kind: str, place: _Place) -> Type:
         self._place = place
         if kind == "array":
@@ -217,7 +234,7 @@ class SchemaReader:
         if kind != "object":
             return values.scalar(node, kind, self._note)
         if node.get("properties") or node.get("required") or _map_values(node) is False:
-            return tree.Named(self._model(node, place).key)
+            return self._model(node, place)
         return tree.Map(self._read(_map_values(node), place.into(".*", "value")))
 
     def _array(self, node: Schema, place: _Place) -> Type:
@@ -233,18 +250,35 @@ class SchemaReader:
         item = self._read(items, inside)
         return tree.Array(item, limits={"maxItems": 0} if item == NOTHING else limits)
 
-    def _model(self, node: Schema, place: _Place) -> Model:
-        refs = node.get("$refs", ())
-        named = (
-            refs[0].rpartition("/")[2] if len(refs) == 1 and re.match(r"#/(\$defs|defin)", refs[0]) else ""
-        )
-        entries = _map_values(node)
+    def _name(self, node: Schema) -> str:
+        """The source's own name for an object, if it has one."""
+        first, *more = node.get("$refs", [""])
+        name: str = first.rpartition("/")[2]
+        if not self._api:
+            return name if not more and re.match(r"#/(\$defs|defin)", first) else ""
+        if first != f"#/components/schemas/{name}":
+            return ""
+        if self._flatten({"$ref": first}).get("properties", {}).keys() != node.get("properties", {}).keys():
+            return ""
+        return name if self._side == "result" else f"{name} input"
+
+    def _model(self, node: Schema, place: _Place) -> Type:
+        named, entries = self._name(node), _map_values(node)
+        if self._api and (refs := node.get("$refs")):
+            if not place.cycle.isdisjoint(refs):
+                self._note("it leads back here through too many schemas, so any object is accepted")
+                return tree.Map(ANYTHING)
+            place = replace(place, cycle=self._api.large_cycle(refs[0]) or place.cycle)
         shape = pick(node, "properties", "required") | {"additionalProperties": entries}
         # Tools share a model only where the source names it, and all that it refers to is the same.
-        key = (self._side, named or self._top.hint, json.dumps([shape, targets(shape, self._root)]))
+        referred = None if self._api else targets(shape, self._root)
+        key = (self._side, named or self._top.hint, json.dumps([shape, referred]))
         if model := self._models.known.get(key):
             self._models.recursive |= model in self._open
-            return model
+            return tree.Named(model.key)
+        if self._api and (len(self._open) >= MAX_OBJECT_DEPTH or place.depth > MAX_DEPTH - 8):
+            self._note("it is nested too deeply, so any object is accepted here")
+            return tree.Map(ANYTHING)
         if len(self._open) >= MAX_OBJECT_DEPTH:
             raise SchemaError(f"its objects are nested deeper than the limit of {MAX_OBJECT_DEPTH} levels")
         extra: Literal["allow", "forbid"] | None = None
@@ -264,7 +298,7 @@ class SchemaReader:
         model.fields = self._fields(node, replace(place, hint=model.hint))
         self._open.remove(model)
         self._models.finished.append(model)
-        return model
+        return tree.Named(model.key)
 
 
 def _map_values(node: Schema) -> Any:

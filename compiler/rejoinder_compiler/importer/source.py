@@ -1,7 +1,7 @@
 """Tool definitions, from any of the shapes in which they are published."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Any
@@ -27,6 +27,13 @@ class Definition:
     read_only: bool = False
     problem: str | None = None
     """Why it cannot be imported. It counts only if the tool is chosen."""
+    skipped: str | None = None
+    """Why it is left out, though the source is right."""
+    notes: tuple[str, ...] = ()
+    route: str = ""
+    """The method and the path, if it is an operation of an HTTP API."""
+    request: dict[str, Any] = field(default_factory=dict)
+    """Where in that request each argument goes."""
 
 
 def read_definitions(document: Any) -> list[Definition]:
@@ -40,7 +47,7 @@ def read_definitions(document: Any) -> list[Definition]:
     if isinstance(document, dict) and _first_key(document, (*_INPUT_KEYS, "function")):
         document = [document]
     if not isinstance(document, list):
-        raise SourceError('the source holds no tools: give a list of definitions, or {"tools": [...]}')
+        raise SourceError('the source holds no tools: give a list of them, {"tools": [...]} or OpenAPI')
     return [_definition(entry, number) for number, entry in enumerate(document, 1)]
 
 
@@ -86,6 +93,8 @@ def _definition(entry: Any, number: int) -> Definition:
         # A misspelt key must not turn into a tool that takes nothing.
         if strays := [key for key, value in entry.items() if key not in _OTHER_KEYS and value]:
             return Definition(name, problem=f"it has no `inputSchema`, but it has {strays[0]!r}")
+    if isinstance(execution := entry.get("execution"), dict) and execution.get("taskSupport") == "required":
+        return Definition(name, skipped="it can be called only as an MCP task")
     hints = entry.get("annotations")
     hints = hints if isinstance(hints, dict) else {}
     texts = (entry.get("description"), entry.get("title"), hints.get("title"))

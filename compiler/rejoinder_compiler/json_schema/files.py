@@ -22,9 +22,13 @@ def read_json(path: Path) -> Any:
         return parse_json(file.read(MAX_BYTES + 1), str(path))
 
 
-def parse_json(data: bytes, origin: str) -> Any:
+def check_size(data: bytes, origin: str) -> None:
     if len(data) > MAX_BYTES:
         raise SourceError(f"{origin} is larger than the limit of {MAX_BYTES // 2**20} MiB; split it")
+
+
+def parse_json(data: bytes, origin: str) -> Any:
+    check_size(data, origin)
     try:
         return json.loads(data)
     except UnicodeDecodeError as error:

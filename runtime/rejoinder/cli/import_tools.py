@@ -1,9 +1,6 @@
-"""`rejoinder import`: typed tools from a JSON tool list or an MCP server."""
+"""`rejoinder import`: typed tools from a tool list, an OpenAPI document or an MCP server."""
 
 import argparse
-import asyncio
-import os
-import shutil
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,27 +8,28 @@ from typing import Any
 
 from rejoinder_compiler.importer.changes import describe_changes
 from rejoinder_compiler.importer.module import IN_SCOPE, MARK, emit_module
+from rejoinder_compiler.importer.openapi import is_api, read_operations, routes_near
 from rejoinder_compiler.importer.plan import Plan, make_plan
-from rejoinder_compiler.importer.source import MAX_TOOLS, choose, read_definitions
-from rejoinder_compiler.json_schema.files import SourceError, read_json
+from rejoinder_compiler.importer.source import choose, read_definitions
+from rejoinder_compiler.json_schema.files import SourceError
 from rejoinder_compiler.printing.names import is_name
 from rejoinder_compiler.project.files import write_atomically
 
 from .._types.display import printable
 from ..mcp import ImportedTools
-from ..mcp.client import cause_of, is_url, list_tools, split_command
 from .errors import UsageError
+from .import_sources import fetch, read_file
 
-# `--only` can choose a few tools from a server that has too many.
-_MAX_LISTED = 10 * MAX_TOOLS
+_MANY_TOOLS = 30
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    sources = "a JSON file, an MCP server's URL, or its command (in quotes, or last and after --)"
+    sources = "a JSON or YAML file, a URL, or an MCP server's command (in quotes, or last and after --)"
     add("source", nargs="*", metavar="SOURCE", help=sources)
     add("--class", dest="class_name", required=True, metavar="NAME", help="the agent class to write")
     add("-o", "--output", required=True, type=Path, metavar="FILE", help="the module to write")
+    add("--server", metavar="NAME", help="the server to import, if SOURCE is an `mcpServers` file")
     names: dict[str, Any] = {"action": "extend", "nargs": "+", "default": [], "metavar": "TOOL"}
     add("--only", **names, help="import just these tools; patterns such as 'list_*' work")
     add("--exclude", **names, help="leave out these tools")
@@ -47,14 +45,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     name, path = args.class_name, args.output
-    if not is_name(name) or name in IN_SCOPE:
+    if not is_name(name) or name in (*IN_SCOPE, "ApiTools", "operation"):
         raise UsageError(f"--class {name!r} is not a Python name that the module can use; choose another")
     try:
         plan = _plan(args)
     except SourceError as error:
         raise UsageError("\n  ".join(map(_printable, error.args))) from None
-    reserved = {*dir(ImportedTools), *dir(type(ImportedTools)), "call_tool", "server"}
-    source = emit_module(plan, name, reserved, approval=not args.no_approval)
+    source = emit_module(plan, name, _members_of_base(plan), approval=not args.no_approval)
     try:
         previous = path.read_text("utf-8-sig", "replace") if path.exists() else ""
         changes = describe_changes(previous, source) if previous else [f"{path} does not exist"]
@@ -73,7 +70,11 @@ def run(args: argparse.Namespace) -> int:
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
     _say(f"note: {note}" for note in plan.notes)
+    _say(f"skipped: {reason}" for reason in plan.skipped)
     _say([f"{'Wrote' if changes else 'Kept'} {path}: {name} has {_counts(plan, args.no_approval)}."])
+    if len(plan.tools) > _MANY_TOOLS:
+        modes = 'set tool_mode="search" or tool_mode="code" on the agent, or import fewer with --only'
+        _say([f"Every request will carry all their schemas. To send less, {modes}."])
     if changes:
         _say(["Run `rejoinder build` to bring its editor types up to date."])
     return 0
@@ -82,74 +83,33 @@ def run(args: argparse.Namespace) -> int:
 def _plan(args: argparse.Namespace) -> Plan:
     if not args.source and args.output_schema is None:
         raise UsageError("give a SOURCE (before any --only or --exclude), or --output-schema, or both")
-    output_schema = _read(args.output_schema) if args.output_schema else None
+    output_schema = read_file(args.output_schema) if args.output_schema else None
     if args.output_schema and not isinstance(output_schema, dict):
         raise UsageError(f"{args.output_schema} does not hold a JSON Schema object")
     if not args.source:
         return make_plan([], output_schema)
-    definitions = read_definitions(_fetch(args))
-    return make_plan(choose(definitions, args.only, args.exclude), output_schema)
+    document = fetch(args)
+    if not is_api(document):
+        return make_plan(choose(read_definitions(document), args.only, args.exclude), output_schema)
+    operations = read_operations(document)
+    chosen = choose(operations, args.only, args.exclude)
+    plan = make_plan(chosen, output_schema, document)
+    plan.other_routes = routes_near(chosen, operations)
+    return plan
 
 
-def _fetch(args: argparse.Namespace) -> Any:
-    first, *rest = args.source
-    if rest and shutil.which(first):
-        return _ask_server(args.source, args)
-    if rest:
-        raise UsageError(f"there is no command {first!r}; give one SOURCE, in quotes if it has spaces")
-    if is_url(first) or _is_command(first):
-        return _ask_server(first, args)
-    if not os.path.exists(first):
-        raise UsageError(f"there is no file or command {first!r}; check its path, or install the server")
-    try:
-        return _read(Path(first))
-    except SourceError as error:
-        hint = 'Correct the file; or, for a server, give its whole command, as in "python server.py".'
-        raise SourceError(*error.args, hint) from None
+def _members_of_base(plan: Plan) -> set[str]:
+    members = {*dir(ImportedTools), *dir(type(ImportedTools))}
+    if plan.models.api is None:
+        return members
+    from ..openapi import ApiTools  # aiohttp is slow to import
 
-
-def _is_command(source: str) -> bool:
-    # Files on a shared drive are often all marked executable.
-    if source.lower().endswith(".json") and os.path.exists(source):
-        return False
-    try:
-        return any(map(shutil.which, split_command(source)[:1]))
-    except ValueError:
-        return False
-
-
-def _read(path: Path) -> Any:
-    try:
-        return read_json(path)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-
-
-def _ask_server(source: str | list[str], args: argparse.Namespace) -> list[Any]:
-    env = {}
-    for name, given, value in (entry.partition("=") for entry in args.env):
-        if not given and name not in os.environ:
-            raise UsageError(f"--env {name}: the variable is not set")
-        env[name] = value if given else os.environ[name]
-    if not all(":" in header for header in args.header):
-        raise UsageError("write a header as 'NAME: VALUE'")
-    headers = {name.strip(): value.strip() for name, value in (entry.split(":", 1) for entry in args.header)}
-    listing = list_tools(source, limit=_MAX_LISTED, env=env, headers=headers)
-    try:
-        tools = asyncio.run(asyncio.wait_for(listing, args.timeout))
-    except TimeoutError:
-        raise UsageError(f"the server did not list its tools in {args.timeout:g} s; see --timeout") from None
-    except (ConnectionError, ModuleNotFoundError) as error:
-        raise SourceError(str(error)) from None
-    except Exception as error:
-        raise SourceError(f"cannot list the server's tools: {cause_of(error)}") from None
-    if len(tools) > _MAX_LISTED:
-        raise UsageError(f"the server lists more than the limit of {_MAX_LISTED:,} tools")
-    return tools
+    return {*members, *dir(ApiTools), "base_url"}
 
 
 def _counts(plan: Plan, no_approval: bool) -> str:
     total = f"{len(plan.tools)} {'tool' if len(plan.tools) == 1 else 'tools'}"
+    total += f" ({len(plan.skipped)} skipped)" if plan.skipped else ""
     risky = sum(not tool.definition.harmless for tool in plan.tools)
     if no_approval:
         return f"{total}, 0 gated by approval (--no-approval; {risky} may be destructive)"
