@@ -136,7 +136,7 @@ async def test_a_queued_run_is_claimed_and_claimed_again_by_id(open_store, store
     await running
     assert (done.final_output, calls_of(done)[1], replaced.is_lost) == ("Done.", [("step", "unknown")], True)
     assert ledger.entries == ["slow", "next"]
-    kinds = [event.kind async for _, event in web.follow(await web.get(Steps, held.run_id))]
+    kinds = [event.kind async for number, event in web.follow(await web.get(Steps, held.run_id)) if number]
     assert (kinds.count("agent_start"), kinds[-1]) == (1, "agent_end")
     with pytest.raises(RunConflict, match="completed"):
         await first.claim(agent, held.run_id)
@@ -222,8 +222,8 @@ async def test_a_call_is_kept_while_its_sibling_still_runs(store):
     held = await store.start(Pair(model=script), "Go.")
     running = asyncio.create_task(held.finish())
     async with asyncio.timeout(30):
-        async for _, event in store.follow(await store.get(Pair, held.run_id)):
-            if event.kind == "tool_call_end":
+        async for number, event in store.follow(await store.get(Pair, held.run_id)):
+            if number and event.kind == "tool_call_end":
                 release.set()
     assert (await running).status == "completed"
 

@@ -33,10 +33,11 @@ def test_an_app_with_several_agents_has_valid_openapi(store, ledger):
     document = app.openapi()
     validate(document)
     responses = document["paths"]["/runs"]["post"]["responses"]
-    names = [
-        responses[code]["content"]["application/json"]["schema"]["$ref"] for code in ("200", "202", "502")
+    schemas = [responses[code]["content"]["application/json"]["schema"] for code in ("200", "202", "502")]
+    names = [each["$ref"] for schema in schemas for each in schema.get("anyOf", [schema])]
+    assert names == [
+        f"#/components/schemas/Desk{each}" for each in ("Response", "Paused", "Running", "Failed")
     ]
-    assert names == [f"#/components/schemas/Desk{each}" for each in ("Response", "Paused", "Failed")]
     assert document["paths"]["/billing/runs/{run_id}"]["get"]["security"] == [{"HTTPBearer": []}]
     assert "ThinkingDelta" not in json.dumps(document)
 
@@ -114,4 +115,4 @@ async def test_schemathesis_finds_nothing(start_workers, tmp_path):
     ]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", errors="replace")
     assert ran.returncode == 0, ran.stdout + ran.stderr
-    assert "Tested: 6" in ran.stdout
+    assert "Tested: 9" in ran.stdout

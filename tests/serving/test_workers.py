@@ -90,16 +90,19 @@ async def test_a_frozen_worker_stops_its_run_when_it_wakes(http, start_workers, 
     assert ledger.entries == ["mail ann", "refund 5"]
 
 
-async def test_a_disconnect_cancels_a_silent_run_and_stores_its_work(http, start_workers, ledger, tmp_path):
+async def test_a_disconnect_lets_a_tool_finish_and_then_cancels(http, start_workers, ledger, tmp_path):
     (worker,) = await start_workers(f"sqlite:///{tmp_path / 'runs.db'}")
     paused = await pause(http, worker)
     ledger.hold.touch()
     request = decide(paused)
     async with http.stream("POST", f"{worker.url}{request['url']}/stream", json=request["json"]):
         await wait_until(lambda: "refund 5" in ledger.entries)
+    await asyncio.sleep(0.5)
+    assert (await read(http, worker, paused))["status"] == "running"
+    ledger.hold.unlink()
     cancelled = await until_status(http, worker, paused, "cancelled")
     assert cancelled["tool_responses"] == paused["tool_responses"]
-    assert cancelled["unfinished_agents"][0]["outcome"]["failed_calls"][0]["kind"] == "unknown"
+    assert cancelled["unfinished_agents"][0]["outcome"]["tool_responses"][0]["output"]["amount"] == 5
     assert "Traceback" not in worker.output().partition("MARKER_EXCEPTION\n")[2]
 
 

@@ -1,25 +1,22 @@
 """The developer's dependencies: which agent runs, whose run it is, and who may decide."""
 
 import inspect
-import logging
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
-from typing import Annotated, Any, TypeAlias, get_args, get_origin, get_type_hints
+from typing import Any, TypeAlias, get_args, get_origin, get_type_hints
 
-from fastapi import Depends, HTTPException, Request, Response, params
-from fastapi.routing import APIRoute
+from fastapi import Depends, params
 from typing_extensions import Format, get_annotations
 
+from rejoinder_compiler.api import compiled
+
 from .._declare.agent import BaseAgent
-from ..store import Owner, RunNotFound, StoredRun
-from .route import ASKING_APPROVER, REFUSED, is_handled
+from ..store import RunStore
+from .background import HandOver
+from .solving import Declared
 
 Dependency: TypeAlias = Callable[..., Any] | params.Depends
-
-log = logging.getLogger("rejoinder")
 
 
 def depends(dependency: Dependency, argument: str) -> Any:
@@ -76,116 +73,24 @@ def _return_type(function: Any) -> Any:
         ) from None
 
 
-def _admission(approver: Dependency | None) -> Any:
-    """A dependency that raises unless the approver admits the caller."""
-
-    async def nobody() -> None:
-        raise HTTPException(403, "This server has no approver, so nobody can resume a run over HTTP.")
-
-    if approver is None:
-        return Depends(nobody)
-
-    async def ask(request: Request) -> None:
-        request.scope[ASKING_APPROVER] = True
-
-    async def admit(
-        request: Request,
-        _: Annotated[None, Depends(ask)],
-        is_admitted: Annotated[Any, depends(approver, "approver")],
-    ) -> None:
-        del request.scope[ASKING_APPROVER]
-        if inspect.isawaitable(is_admitted):  # which is true, whatever it would answer
-            raise TypeError("the approver returned something that must be awaited: make it an `async def`")
-        if is_admitted is None:  # a dependency that only raises would refuse everyone, with no hint of why
-            log.warning("the approver returned None, which refuses the caller; to admit one, return True")
-        if not is_admitted:
-            raise HTTPException(403, REFUSED)
-
-    return Depends(admit)
-
-
-class _OnDemand:
-    """Solves a dependency inside an endpoint. Declared on the route, its refusal would end the request."""
-
-    def __init__(self, dependency: Any, replaced: dict[Any, Any] | None = None) -> None:
-        async def solve(request: Request, value: Annotated[Any, dependency]) -> Response:
-            request.scope["rejoinder.solved"] = value
-            return Response()
-
-        self._solve = solve
-        self._replaced = replaced or {}
-        self._handlers: dict[tuple[Any, str], Callable[[Request], Any]] = {}
-
-    async def __call__(self, request: Request) -> Any:
-        # The path tells FastAPI which parameters come from it, and the app has the overrides.
-        key = app, path = request.app, "".join(f"/{{{name}}}" for name in request.path_params) or "/"
-        if key not in self._handlers:
-            route = APIRoute(path, self._solve, dependency_overrides_provider=_Overrides(app, self._replaced))
-            self._handlers[key] = route.get_route_handler()
-        await self._handlers[key](request)
-        return request.scope.pop("rejoinder.solved")
-
-    def uses(self, dependency: Any) -> bool:
-        def within(dependant: Any) -> bool:
-            return dependant.call == dependency.dependency or any(map(within, dependant.dependencies))
-
-        return within(APIRoute("/", self._solve).dependant)
-
-
-@dataclass
-class _Overrides:
-    app: Any
-    replaced: dict[Any, Any]
-
-    @property
-    def dependency_overrides(self) -> dict[Any, Any]:
-        return {**self.app.dependency_overrides, **self.replaced}
-
-
-async def _owner_of_run(request: Request) -> Any:
-    return request.scope["rejoinder.owner"]
-
-
 class Access:
+    """What one router was given."""
+
     def __init__(
-        self, agent: BaseAgent[Any, Any] | Dependency, owner: Dependency | None, approver: Dependency | None
+        self,
+        agent: BaseAgent[Any, Any] | Dependency,
+        runs: RunStore,
+        owner: Dependency | None,
+        approver: Dependency | None,
+        name: str | None,
+        hand_over: HandOver | None,
     ) -> None:
-        self.agent = constant(agent) if isinstance(agent, BaseAgent) else depends(agent, "agent")
-        self.owner = constant(None) if owner is None else depends(owner, "owner")
-        self.admission = _admission(approver)
-        self.identify = _OnDemand(self.owner)
-        self.admit = _OnDemand(self.admission)
-        self._make_agent = _OnDemand(self.agent, {self.owner.dependency: _owner_of_run})
-        self.acts_for_owner = self._make_agent.uses(self.owner)
-        self.ownerless_agent = constant(None) if self.acts_for_owner else self.agent
-        """The agent, or `None` if it is made from `owner`, and so must wait for `agent_for`."""
-
-    async def agent_for(self, request: Request, owner: Owner) -> Any:
-        """The agent of a run's owner, whoever calls. Otherwise an approved refund would go to the manager."""
-        request.scope["rejoinder.owner"] = owner
-        return await self._make_agent(request)
-
-    async def readable(self, request: Request, read: Callable[[], Awaitable[StoredRun]]) -> StoredRun:
-        """The run, for its owner, or for an approver while it is paused."""
-        refusal: Exception | None = None
-        try:
-            owner = await self.identify(request)
-        except Exception as error:  # a manager need not be a customer
-            refusal = error
-        with suppress(RunNotFound):
-            run = await read()
-            if not refusal and run.belongs_to(owner):
-                return run
-            if run.status == "paused" and await self._admits(request):
-                return run
-        raise refusal or RunNotFound
-
-    async def _admits(self, request: Request) -> bool:
-        try:
-            await self.admit(request)
-        except Exception as error:
-            request.scope.pop(ASKING_APPROVER, None)
-            if not is_handled(error, request):
-                log.warning("the approver raised, which refuses the caller", exc_info=error)
-            return False
-        return True
+        self.agent_class = type(agent) if isinstance(agent, BaseAgent) else class_given_by(agent)
+        self.agent_name = compiled(self.agent_class).ir.name
+        self.runs = runs
+        self.name = name
+        self.hand_over = hand_over
+        self.owner = Declared(constant(None) if owner is None else depends(owner, "owner"))
+        self.approver = None if approver is None else Declared(depends(approver, "approver"))
+        made = constant(agent) if isinstance(agent, BaseAgent) else depends(agent, "agent")
+        self.agent = Declared(made, self.owner.depends)

@@ -6,7 +6,7 @@ conversation is found through the run id that starts the id of every message and
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ag_ui import core
@@ -18,9 +18,9 @@ from .._engine.journal import Call
 from .._engine.results import journal_of
 from .._types.outcomes import AgentPaused
 from .._types.records import Decision, FailedCall, PendingCall, ToolRequest
-from ..store import RunConflict
+from ..store import RunConflict, StoredRun
 from .bodies import Bodies
-from .decisions import Pause, resolve
+from .decisions import Pause, calls_for_approver, resolve
 from .route import invalid, invalid_value
 
 _OUR_MESSAGE = re.compile(r"run_([0-9a-f]{32})_[0-9a-f]+")
@@ -59,6 +59,21 @@ def start_of(request: core.RunAgentInput, bodies: Bodies) -> Any:
 
 def interrupted_run(entries: Sequence[core.ResumeEntry]) -> str:
     return _parse_id(entries[0], 0)[0]
+
+
+def owners_right(entries: Sequence[core.ResumeEntry]) -> Callable[[StoredRun], bool]:
+    """Tells whether a run's owner may give these answers."""
+
+    def may(run: StoredRun) -> bool:
+        reserved = {call.id: call for call in calls_for_approver(run)}
+        for index, entry in enumerate(entries):
+            if (call := reserved.get(_parse_id(entry, index)[2])) and entry.status != "cancelled":
+                says_no = isinstance(entry.payload, dict) and entry.payload.get("approved") is False
+                if not (call.phase == "needs_approval" and says_no):
+                    return False
+        return True
+
+    return may
 
 
 def decisions_of(entries: Sequence[core.ResumeEntry], paused: AgentPaused[Any]) -> Iterator[Decision]:

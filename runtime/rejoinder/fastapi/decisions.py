@@ -1,7 +1,7 @@
 """Turns the decisions in a request into decisions on a pause."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from .._engine.journal import Call
 from .._engine.results import journal_of
 from .._types.outcomes import AgentPaused
 from .._types.records import Decision, PendingCall
-from ..store import RunConflict
+from ..store import RunConflict, StoredRun
 from .bodies import ApproveDecision, SentDecision
 from .route import Location, invalid, invalid_value
 
@@ -50,6 +50,20 @@ class Pause:
         verb = "approve" if pending.waiting_for == "approval" else "resolve"
         message = f"This call waits for its {pending.waiting_for}: {verb} or deny it"
         raise invalid((*where, "decision"), "wrong_decision", message)
+
+
+def owners_right(sent: Sequence[SentDecision]) -> Callable[[StoredRun], bool] | None:
+    """Tells whether a run's owner may make these decisions. `None` if no owner may."""
+    if any(each.decision == "approve" for each in sent):
+        return None
+    resolved = {each.call_id for each in sent if each.decision == "resolve"}
+    return lambda run: not any(call.id in resolved for call in calls_for_approver(run))
+
+
+def calls_for_approver(run: StoredRun) -> list[Call]:
+    """The waiting calls that the run's owner may only deny."""
+    waiting = (call for _, call in journal_of(run.pause).waiting())
+    return [call for call in waiting if not (call.phase == "needs_result" and call.tool.owner_resolves)]
 
 
 def resolve(pending: PendingCall, call: Call, value: Any, where: Location) -> Decision:

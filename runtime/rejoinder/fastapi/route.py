@@ -11,19 +11,17 @@ from fastapi.routing import APIRoute
 from pydantic_core import ValidationError, from_json
 from starlette.exceptions import HTTPException as StarletteException
 from starlette.requests import ClientDisconnect
-from starlette.types import Message
+from starlette.types import Message, Receive, Scope, Send
 
 from rejoinder_compiler.values.api import rule_of
 
 from .._types.errors import CheckpointError, ResumeError
 from ..store import RunNotFound, StoreUnavailable
+from .background import BackgroundRequests, is_preferred
 
 Location: TypeAlias = tuple[str | int, ...]
 
 MOST_PROBLEMS = 20
-REFUSED = "You may not decide on this run."
-ASKING_APPROVER = "rejoinder.asking_approver"
-"""In the request's scope while the approver runs: whatever it raises is a refusal."""
 
 log = logging.getLogger("rejoinder")
 
@@ -105,8 +103,12 @@ class _JsonRequest(Request):
         return self._data
 
 
-def route_class(max_body_bytes: int) -> type[APIRoute]:
+def route_class(max_body_bytes: int, background: BackgroundRequests) -> type[APIRoute]:
     class AgentRoute(APIRoute):
+        async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+            handling = super().handle(scope, receive, send)
+            await (background.until_answered(scope, handling) if is_preferred(scope) else handling)
+
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
             handle = super().get_route_handler()
 
@@ -146,8 +148,5 @@ def _public_error(error: Exception, request: Request) -> Exception | None:
             return HTTPException(503, "The run store is unavailable. Try again.", {"Retry-After": "1"})
     if is_handled(error, request):
         return None
-    if request.scope.get(ASKING_APPROVER):
-        log.warning("the approver raised, which refuses the caller", exc_info=error)
-        return HTTPException(403, REFUSED)
     log.error("%s %s failed", request.method, request.scope["route"].path, exc_info=error)
     return HTTPException(500, "The server failed with an internal error, which was logged.")

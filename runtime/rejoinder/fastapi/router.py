@@ -1,23 +1,27 @@
 """The routes."""
 
-from functools import partial
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
 from ag_ui.core import RunAgentInput
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, BackgroundTasks, Depends, Header, Query, Request, Response
 
 from rejoinder_compiler.api import compiled
 
 from .._declare.agent import BaseAgent
-from .._types.records import Decision
-from ..store import DEFAULT_URL, HeldRun, RunStore, StoredRun
+from ..store import DEFAULT_URL, HeldRun, RunStore
 from . import ag_ui
-from .access import Access, Dependency, class_given_by
+from .access import Access, Dependency
+from .answers import Answers, keep_headers
+from .background import PREFER_HEADER, BackgroundRequests, HandOver
 from .bodies import ResumeBody, bodies_of
-from .decisions import Pause
+from .caller import Caller
+from .decisions import Pause, owners_right
+from .listing import CURSOR, RunList, paused_runs
 from .route import route_class
-from .statuses import json_response, outcomes_and_refusals, refusals, status_of
-from .streams import EventStream, RunEvents, TypedEvents
+from .starting import KEY_HEADER, start
+from .statuses import json_response, outcomes_and_refusals, refusals
+from .streams import EventStream
 
 MAX_BODY_BYTES = 1024 * 1024
 
@@ -28,9 +32,11 @@ def agent_router(
     store: str | RunStore = DEFAULT_URL,
     owner: Dependency | None = None,
     approver: Dependency | None = None,
+    name: str | None = None,
+    hand_over: HandOver | None = None,
     max_body_bytes: int = MAX_BODY_BYTES,
 ) -> APIRouter:
-    """Routes that start, stream, read and resume an agent's runs.
+    """Routes that start, stream, read, list, resume and cancel an agent's runs.
 
     Args:
         agent: An instance, or a dependency whose return annotation is the agent's class. If it depends
@@ -38,152 +44,150 @@ def agent_router(
         store: Where runs are kept: `sqlite:///PATH`, `postgresql://...` or a `RunStore`.
         owner: A dependency that gives the caller's id. Another owner's run is a 404.
         approver: A dependency that admits a caller by returning a true value. Those it admits may read and
-            resume any paused run. Without it nobody can resume.
+            decide any paused run of this router. Without it nobody can approve.
+        name: What its runs belong to, in place of the path at which it is mounted.
+        hand_over: Gets each background run, to queue it for another process. By default it runs in this one.
         max_body_bytes: A larger body gets 413.
     """
-    cls = type(agent) if isinstance(agent, BaseAgent) else class_given_by(agent)
-    declared = compiled(cls)
-    bodies = bodies_of(declared)
     runs = store if isinstance(store, RunStore) else RunStore(store)
-    access = Access(agent, owner, approver)
+    access = Access(agent, runs, owner, approver, name, hand_over)
+    declared = compiled(access.agent_class)
+    bodies = bodies_of(declared)
+    answers = Answers(access, bodies)
+    background = BackgroundRequests()
+    router = APIRouter(route_class=route_class(max_body_bytes, background), lifespan=background.lifespan)
 
-    async def start(body: Any, agent: Any, owner: Any) -> HeldRun:
-        return await runs.start(
-            agent,
-            body.input,
-            previous_run_id=body.previous_run_id,
-            owner=owner,
-            keep_owner=access.acts_for_owner,
-            agent_class=cls,
-        )
+    def caller_of(path: str) -> Any:
+        async def caller(request: Request, response: Response, tasks: BackgroundTasks) -> Caller:
+            return Caller(access, path, request, response, tasks)
 
-    async def take(request: Request, run: StoredRun, decisions: list[Decision], agent: Any) -> HeldRun:
-        if agent is None:
-            agent = await access.agent_for(request, run.owner)
-        return await runs.take(agent, run, decisions)
+        return Depends(caller)
 
-    async def resume(request: Request, run_id: str, body: ResumeBody, agent: Any) -> HeldRun:
-        run = await runs.get(cls, run_id)
-        return await take(request, run, Pause(run.pause).decide_all(body.decisions), agent)
+    def shared(method: str, path: str, solves: list[Any], **documented: Any) -> Callable[[Any], None]:
+        """A route for owners and approvers alike, whose endpoint solves their dependencies."""
 
-    async def finish(held: HeldRun, response: Response) -> Response:
-        outcome = await held.finish()
-        return _keep_headers(response, json_response(outcome, status_of(outcome)))
+        def add(endpoint: Any) -> None:
+            # The first route answers. The second is never reached: it shows OpenAPI what those ask for.
+            router.add_api_route(path, endpoint, methods=[method], include_in_schema=False)
+            router.add_api_route(path, endpoint, methods=[method], dependencies=solves, **documented)
 
-    def stream(held: HeldRun, response: Response, projection: Any = None) -> Response:
-        return _keep_headers(response, RunEvents(held, projection or TypedEvents()))
+        return add
+
+    async def resume(caller: Caller, run_id: str, body: ResumeBody) -> HeldRun:
+        run = await caller.to_decide(run_id, owners_right(body.decisions))
+        decisions = Pause(run.pause).decide_all(body.decisions)
+        return await runs.take(await caller.agent_for(run), run, decisions)
 
     start_body: Any = bodies.start
-    router = APIRouter(route_class=route_class(max_body_bytes))
+    of_owner = [access.owner.depends]
+    of_resume = [(access.approver or access.owner).depends, access.agent.depends]
     as_json: dict[str, Any] = {
         "response_model": declared.models.outcomes[0],
         "response_description": "The run completed.",
-        "responses": outcomes_and_refusals(declared.models),
+        "responses": outcomes_and_refusals(declared.models, bodies.running),
     }
     as_events: dict[str, Any] = {
         "response_class": EventStream,
         "response_model": bodies.server_sent_event,
         "response_description": "The run's events, and then its outcome.",
-        "responses": refusals(),
     }
 
-    @router.post("/runs", **as_json)
+    @router.post("/runs", **as_json, **_headers(KEY_HEADER, PREFER_HEADER))
     async def start_run(
         body: start_body,
-        owner: Annotated[Any, access.owner],
-        agent: Annotated[Any, access.agent],
-        response: Response,
+        owner: Annotated[Any, access.owner.depends],
+        agent: Annotated[Any, access.agent.depends],
+        caller: Annotated[Caller, caller_of("/runs")],
     ) -> Response:
         """Run the agent until it completes, pauses or fails."""
-        return await finish(await start(body, agent, owner), response)
+        return await answers.outcome(caller, await start(access, caller, body, agent, owner))
 
-    @router.post("/runs/stream", **as_events)
+    @router.post("/runs/stream", **as_events, responses=refusals(), **_headers(KEY_HEADER))
     async def stream_run(
         body: start_body,
-        owner: Annotated[Any, access.owner],
-        agent: Annotated[Any, access.agent],
-        response: Response,
+        owner: Annotated[Any, access.owner.depends],
+        agent: Annotated[Any, access.agent.depends],
+        caller: Annotated[Caller, caller_of("/runs/stream")],
     ) -> Response:
-        """Run the agent, with server-sent events. A disconnect cancels the run."""
-        return stream(await start(body, agent, owner), response)
+        """Run the agent, with server-sent events. A disconnect cancels it, once running tools finish."""
+        return answers.events(caller, await start(access, caller, body, agent, owner))
 
-    @router.post("/runs/{run_id}/resume", dependencies=[access.admission], **as_json)
+    @shared("POST", path := "/runs/{run_id}/resume", of_resume, **as_json, **_headers(PREFER_HEADER))
     async def resume_run(
-        run_id: str,
-        body: ResumeBody,
-        request: Request,
-        agent: Annotated[Any, access.ownerless_agent],
-        response: Response,
+        run_id: str, body: ResumeBody, caller: Annotated[Caller, caller_of(path)]
     ) -> Response:
         """Decide on pending calls, and go on. One request takes a pause; any other gets 409."""
-        return await finish(await resume(request, run_id, body, agent), response)
+        return await answers.outcome(caller, await resume(caller, run_id, body))
 
-    @router.post("/runs/{run_id}/resume/stream", dependencies=[access.admission], **as_events)
+    @shared("POST", path := "/runs/{run_id}/resume/stream", of_resume, **as_events, responses=refusals())
     async def stream_resumed_run(
-        run_id: str,
-        body: ResumeBody,
-        request: Request,
-        agent: Annotated[Any, access.ownerless_agent],
-        response: Response,
+        run_id: str, body: ResumeBody, caller: Annotated[Caller, caller_of(path)]
     ) -> Response:
-        """Resume, with server-sent events. A disconnect cancels the run."""
-        return stream(await resume(request, run_id, body, agent), response)
+        """Resume, with server-sent events. A disconnect cancels the run, once running tools finish."""
+        return answers.events(caller, await resume(caller, run_id, body))
 
-    async def get_run(run_id: str, request: Request, response: Response) -> Response:
-        """The run's outcome, or that it is still running."""
-        run = await access.readable(request, partial(runs.get, cls, run_id))
-        ids = {"agent": declared.ir.name, "run_id": run.run_id, "session_id": run.session_id}
-        body = bodies.running(status="running", **ids) if run.status == "running" else run.outcome
-        return _keep_headers(response, json_response(body))
-
-    async def run_ag_ui(
-        body: RunAgentInput,
-        request: Request,
-        agent: Annotated[Any, access.ownerless_agent],
-        response: Response,
-    ) -> Response:
-        """Start or resume a run for an AG-UI front end."""
-        paused = None
-        if body.resume:
-            run_id = ag_ui.interrupted_run(body.resume)
-            # An approver that takes `run_id` would otherwise get it from the query, which the client chooses.
-            request.scope["path_params"] = {**request.path_params, "run_id": run_id}
-            await access.admit(request)
-            run = await runs.get(cls, run_id)
-            paused = run.pause
-            held = await take(request, run, [*ag_ui.decisions_of(body.resume, paused)], agent)
-        else:
-            owner = await access.identify(request)
-            if agent is None:
-                agent = await access.agent_for(request, owner)
-            held = await start(ag_ui.start_of(body, bodies), agent, owner)
-        return stream(held, response, ag_ui.AgUiEvents(body, held.run_id, paused))
-
-    def add_for_owner_or_approver(path: str, endpoint: Any, method: str, **documented: Any) -> None:
-        # The first route answers. The second is never reached: it shows OpenAPI what `owner` asks for.
-        router.add_api_route(path, endpoint, methods=[method], include_in_schema=False)
-        router.add_api_route(path, endpoint, methods=[method], dependencies=[access.owner], **documented)
-
-    add_for_owner_or_approver(
-        "/runs/{run_id}",
-        get_run,
-        "GET",
-        response_model=bodies.any_run,
-        response_description="The run, whatever its status.",
-        responses=refusals(has_body=False),
+    @shared(
+        "GET", path := "/runs/{run_id}", of_owner, **_json(bodies.any_run, "The run, whatever its status.")
     )
-    add_for_owner_or_approver(
-        "/ag-ui",
-        run_ag_ui,
+    async def get_run(run_id: str, caller: Annotated[Caller, caller_of(path)]) -> Response:
+        """The run's outcome, or that it is still running."""
+        return answers.run(caller, await caller.reach(run_id))
+
+    @shared("GET", path := "/runs/{run_id}/stream", of_owner, **as_events, responses=refusals(has_body=False))
+    async def follow_run(
+        run_id: str,
+        caller: Annotated[Caller, caller_of(path)],
+        last_event_id: Annotated[int, Header(ge=0, description="Only later events are sent.")] = 0,
+    ) -> Response:
+        """The run's steps so far, then those that follow, then its outcome. A disconnect changes nothing."""
+        return answers.events(caller, await caller.reach(run_id), after=last_event_id)
+
+    @shared("POST", path := "/runs/{run_id}/cancel", of_owner, **_json(bodies.any_run, "The run, now ended."))
+    async def cancel_run(run_id: str, caller: Annotated[Caller, caller_of(path)]) -> Response:
+        """End a run that is running or paused. Tools that are running are cut off."""
+        run = await caller.reach(run_id, approver_while=("running", "paused"))
+        return answers.run(caller, await runs.cancel(run))
+
+    @shared("GET", path := "/runs", of_owner if owner else of_resume[:1], **_json(RunList, "A page of runs."))
+    async def list_runs(
+        caller: Annotated[Caller, caller_of(path)],
+        status: Literal["paused"] = "paused",
+        cursor: Annotated[str | None, Query(pattern=CURSOR, description="The last page's `next`.")] = None,
+        limit: Annotated[int, Query(ge=1, le=500)] = 100,
+    ) -> Response:
+        """The caller's own paused runs, and for an approver those that it may decide."""
+        return keep_headers(caller, json_response(await paused_runs(access, caller, cursor, limit)))
+
+    @shared(
         "POST",
+        path := "/ag-ui",
+        [*of_owner, access.agent.depends],
         response_class=EventStream,
         response_description="AG-UI events.",
         responses=refusals(),
+        **_headers(KEY_HEADER),
     )
+    async def run_ag_ui(body: RunAgentInput, caller: Annotated[Caller, caller_of(path)]) -> Response:
+        """Start or resume a run for an AG-UI front end."""
+        if body.resume:
+            run = await caller.to_decide(ag_ui.interrupted_run(body.resume), ag_ui.owners_right(body.resume))
+            decisions = [*ag_ui.decisions_of(body.resume, run.pause)]
+            held = await runs.take(await caller.agent_for(run), run, decisions)
+            return answers.events(caller, held, ag_ui.AgUiEvents(body, run.run_id, run.pause))
+        owner, agent = await caller.owner(), await caller.solver.solve(access.agent)
+        started = await start(access, caller, ag_ui.start_of(body, bodies), agent, owner)
+        return answers.events(caller, started, ag_ui.AgUiEvents(body, started.run_id))
+
     return router
 
 
-def _keep_headers(of_dependencies: Response, response: Response) -> Response:
-    """FastAPI drops the cookies that dependencies set when an endpoint makes its own response."""
-    response.raw_headers += of_dependencies.headers.raw
-    return response
+def _headers(*headers: dict[str, Any]) -> dict[str, Any]:
+    return {"openapi_extra": {"parameters": [*headers]}}
+
+
+def _json(model: Any, description: str) -> dict[str, Any]:
+    return {
+        "response_model": model,
+        "response_description": description,
+        "responses": refusals(has_body=False),
+    }

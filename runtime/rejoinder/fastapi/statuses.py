@@ -6,16 +6,15 @@ from fastapi import Response
 
 from rejoinder_compiler.api import Models
 
-from .._types.outcomes import AgentFailed, AgentOutcome, FailureKind
 from .bodies import InvalidRunRequest, RunProblem
 
 # Clients and proxies retry a 5xx, so what would only fail again is a 422.
-_BY_FAILURE: dict[int, tuple[FailureKind, ...]] = {
+_BY_FAILURE: dict[int, tuple[str, ...]] = {
     422: (
-        *("refused", "filtered", "context_length"),
+        *("refused", "filtered", "context_length", "blocked"),
         *("turn_limit", "link_depth", "token_limit", "cost_limit", "call_limit"),
     ),
-    500: ("exception", "abandoned"),
+    500: ("exception", "abandoned", "diverged"),
     503: ("rate_limit", "quota", "overloaded"),
     504: ("timeout", "model_timeout"),
 }
@@ -33,7 +32,8 @@ _REFUSALS = {
     503: "The run store is unavailable.",
 }
 _FAILURES = {
-    422: "The model refused, or the run reached a limit.",
+    409: "Another request cancelled the run.",
+    422: "The model or a hook refused, or the run reached a limit.",
     500: "The run failed on the server.",
     502: "The model could not be reached, or gave no usable answer.",
     503: "The model is overloaded or over its quota.",
@@ -41,14 +41,15 @@ _FAILURES = {
 }
 
 
-def status_of(outcome: AgentOutcome[Any]) -> int:
-    if isinstance(outcome, AgentFailed):
+def status_of(outcome: Any) -> int:
+    if outcome.status == "failed":
         return _STATUS_OF.get(outcome.failure.kind, 502)
-    return 202 if outcome.status == "paused" else 200
+    return {"paused": 202, "cancelled": 409}.get(outcome.status, 200)
 
 
 def json_response(body: Any, status: int = 200) -> Response:
-    content = body.model_dump_json(by_alias=True)
+    """Of a model, or of its JSON."""
+    content = body if isinstance(body, str) else body.model_dump_json(by_alias=True)
     return Response(content, status, {"Cache-Control": "no-store"}, "application/json")
 
 
@@ -70,17 +71,21 @@ def refusals(*, has_body: bool = True) -> dict[int | str, dict[str, Any]]:
     }
 
 
-def outcomes_and_refusals(models: Models) -> dict[int | str, dict[str, Any]]:
-    _, paused, failed, _ = models.outcomes
+def outcomes_and_refusals(models: Models, running: Any) -> dict[int | str, dict[str, Any]]:
+    _, paused, failed, cancelled = models.outcomes
     responses: dict[int | str, dict[str, Any]] = {
-        202: {"model": paused, "description": "The run waits for decisions."}
+        202: {
+            "model": paused | running,
+            "description": "The run waits for decisions, or goes on in the background.",
+        }
     }
     for status in sorted({*_REFUSALS, *_FAILURES}):
+        ended = cancelled if status == 409 else failed
         if status not in _FAILURES:
             responses[status] = {"model": _problem(status), "description": _REFUSALS[status]}
         elif status not in _REFUSALS:
-            responses[status] = {"model": failed, "description": _FAILURES[status]}
+            responses[status] = {"model": ended, "description": _FAILURES[status]}
         else:
             either = f"{_FAILURES[status]} Or, with `detail`: {_REFUSALS[status].lower()}"
-            responses[status] = {"model": failed | _problem(status), "description": either}
+            responses[status] = {"model": ended | _problem(status), "description": either}
     return responses

@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from typing import Any
+from typing import Any, cast
 
-from rejoinder_compiler.api import CompiledAgent
+from rejoinder_compiler.api import compiled
 
 from .._checkpoint.format import Checkpoint
 from .._checkpoint.loading import restored
@@ -14,6 +14,7 @@ from .._engine.journal import Journal
 from .journals import SavedRun, decode
 from .reader import Reader
 from .rows import UNDER_WAY, RunRow
+from .stored import StoredRun
 
 _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.02, 0.25
 
@@ -30,8 +31,8 @@ async def changes_of(reader: Reader, run_id: str) -> AsyncIterator[RunRow]:
     yield row
 
 
-async def follow(reader: Reader, agent: CompiledAgent, run_id: str) -> AsyncIterator[tuple[int, Any]]:
-    """Each event with its number, which is the same for every reader, until the run pauses or ends."""
+async def follow(reader: Reader, run: StoredRun[Any]) -> AsyncIterator[tuple[int | None, Any]]:
+    agent, run_id = compiled(cast(type, run.agent_class)), run.run_id
     events, length = None, 0
     async for row in changes_of(reader, run_id):
         if events is None:
@@ -42,6 +43,7 @@ async def follow(reader: Reader, agent: CompiledAgent, run_id: str) -> AsyncIter
         for each in events.of(decode(run_id, await reader.records(row, length))):
             yield each
         length = row.length
+    yield None, StoredRun.of(run.agent_class, await reader.run(row, with_history=False)).public_outcome
 
 
 def _in_order(checkpoint: Checkpoint, run_id: str) -> Iterator[tuple[str, Any]]:

@@ -89,8 +89,8 @@ class HeldRun:
 
     def cancel_after_tools(self) -> None:
         """Let the tools that are running finish, start nothing else, and then cancel the run."""
-        assert self._hold.on_stop, "the run is not being driven"
-        self._saver.cancel_after_tools(self._hold.on_stop)
+        if self._hold.on_stop:  # it is being driven
+            self._saver.cancel_after_tools(self._hold.on_stop)
 
     def _begin(self) -> None:
         if self._has_begun:

@@ -135,9 +135,9 @@ class RunStore:
         async for _ in following.changes_of(self._reader, run_id):
             pass
 
-    def follow(self, run: StoredRun[Any]) -> AsyncIterator[tuple[int, Any]]:
-        """The run's events but for its deltas, numbered from its start, until it pauses or ends."""
-        return following.follow(self._reader, compiled(cast(type, run.agent_class)), run.run_id)
+    def follow(self, run: StoredRun[Any]) -> AsyncIterator[tuple[int | None, Any]]:
+        """The run's events but for its deltas, each with its number, and last its outcome, with `None`."""
+        return following.follow(self._reader, run)
 
     async def start(
         self,
