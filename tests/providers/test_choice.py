@@ -10,6 +10,7 @@ from providers import fake
 from providers.fake import CODECS, HELLO, Heard, ask, named, refusal, says, sse
 from providers.sdk_types import valid_for_sdk
 from providers.test_caching import NAMES, unmarked
+from rejoinder import BaseAgent, state, tool
 from rejoinder.messages import AssistantMessage, ToolResult
 from rejoinder.model import ModelError
 from rejoinder.providers import Anthropic, Gemini, OpenAIChat, OpenAIResponses
@@ -153,3 +154,34 @@ async def test_claudes_tool_changes_keep_their_places(server, is_one_process):
     ]
     assert all("tool-changes-2026-07-01" in seen.headers["anthropic-beta"] for seen in server.seen)
     assert valid_for_sdk(Anthropic, server.last, beta=True)
+
+
+class Shop(BaseAgent):
+    model_settings = {"tool_choice": "add"}
+    items: int = state(default=0)
+
+    def has_items(self) -> bool:
+        return self.items > 0
+
+    @tool
+    def add(self) -> None:
+        """Add an item."""
+        self.items += 1
+
+    @tool(when=has_items, needs_approval=True)
+    def pay(self) -> str:
+        """Pay."""
+        return "Paid."
+
+
+@every_codec
+async def test_a_run_with_a_choice_and_a_withheld_tool_keeps_its_start(server, codec):
+    model = named(codec, NAMES[codec], server)
+    server.script(fake.calls(codec, "add", {}, "a"), fake.calls(codec, "pay", {}, "b"), says(codec, "Done."))
+    paused = Shop.restore((await Shop(model=model).run("Go.")).checkpoint())
+    done = await Shop(model=model).resume(paused, [paused.pending[0].approve()])
+    assert [record.tool for record in done.tool_responses] == ["add", "pay"]
+    bodies, key = [unmarked(seen.body) for seen in server.seen], model.messages_key
+    assert [bool(choice_in(body)) for body in bodies] == [codec is not Anthropic, False, False]
+    for before, after in pairwise(bodies):
+        assert (after["tools"], after[key][: len(before[key])]) == (before["tools"], before[key])
