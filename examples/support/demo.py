@@ -51,6 +51,6 @@ async def main(model: str | None, shop: Shop) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--model", help="PROVIDER:NAME, such as anthropic:claude-sonnet-4-5")
+    parser.add_argument("--model", help="PROVIDER:NAME, such as anthropic:claude-sonnet-5-6")
     with TemporaryDirectory() as folder:
         asyncio.run(main(parser.parse_args().model, Shop(Path(folder, "shop.db"))))
