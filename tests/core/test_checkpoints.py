@@ -124,6 +124,21 @@ def test_a_changed_agent():
         type("Shop", (BaseAgent,), {}).restore(checkpoint)
 
 
+def test_a_waiting_secret_stays_masked_when_its_type_becomes_text():
+    def pay(self, card: SecretStr) -> int: ...
+
+    model = calling(call("pay", card="MARKER"))
+    checkpoint = shop(pay, needs_approval=True)(model=model).run_sync("go").checkpoint()
+
+    def pay(self, card: str) -> int: ...
+
+    plain = shop(pay, needs_approval=True)
+    paused = plain.restore(checkpoint)
+    response = plain(model=model).resume_sync(paused, paused.pending[0].approve())
+    assert [each.kind for each in response.failed_calls] == ["not_run"]
+    assert "MARKER" not in paused.model_dump_json() + response.model_dump_json()
+
+
 def places(data):
     for key, value in data.items() if isinstance(data, dict) else enumerate(data):
         yield data, key

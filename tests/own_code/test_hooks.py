@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -189,6 +190,15 @@ def test_an_edit_beats_what_was_decoded():
     assert Editor(model=model).run_sync("go").final_output.id == 2
 
 
+async def test_a_hook_cannot_swallow_the_runs_timeout():
+    async def stubborn(self, request, proceed):
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(30)
+        return reply(text="late")
+
+    assert (await around_model(stubborn, model=calling(), timeout=0.01).run("go")).failure.kind == "timeout"
+
+
 def test_a_models_error_passes_through_a_hook():
     async def plain(self, request, proceed):
         return await proceed(request)
@@ -238,6 +248,10 @@ async def broken(self, call, proceed):
     raise KeyError
 
 
+async def stray(self, call, proceed):
+    raise asyncio.CancelledError
+
+
 @pytest.mark.parametrize(
     ("function", "options", "result", "runs"),
     [
@@ -248,6 +262,7 @@ async def broken(self, call, proceed):
         (junk, {}, "invalid_output", 0),
         (refuse, {}, "tool_error", 0),
         (broken, {}, "exception", 0),
+        (stray, {}, "exception", 0),
     ],
 )
 def test_tool_hooks(function, options, result, runs):

@@ -101,6 +101,7 @@ class Called:
     def apply(self, journal: Journal) -> None:
         call = journal.open(self.call_id, self.name, self.text, self.text, self.private, self.sensitive)
         call.asker, call.key, call.asked_at = self.asker, self.key, len(journal.entries)
+        journal.calls_from_code += self.asker == "code"
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -99,6 +99,7 @@ class Journal:
         self.turn = 0
         self.output_retries = 0
         self.calls: dict[str, Call] = {}
+        self.calls_from_code = 0
         self.unfinished: dict[str, Call] = {}
         self.unanswered: list[Call] = []
         """The calls of the last reply, until all their results are in `messages`."""
@@ -152,7 +153,8 @@ class Journal:
         """This run and every linked run below it."""
         journals = [self]
         for journal in journals:
-            journals += [call.child for call in [*journal.calls.values()] if call.child]
+            if journal.agent.ir.links:
+                journals += [call.child for call in [*journal.calls.values()] if call.child]
         return journals
 
     def waiting(self) -> Iterator[tuple["Journal", Call]]:
@@ -175,8 +177,8 @@ class Journal:
         }
 
     def usage(self) -> Usage:
-        tree = self.tree()
-        model_calls = [call for journal in tree for call in journal.model_calls]
-        return add_up(
-            model_calls, sum([call.asker != "code" for each in tree for call in [*each.calls.values()]])
-        )
+        model_calls, tool_calls = [], 0
+        for journal in self.tree():
+            model_calls += journal.model_calls
+            tool_calls += len(journal.calls) - journal.calls_from_code
+        return add_up(model_calls, tool_calls)

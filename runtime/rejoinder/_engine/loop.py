@@ -96,10 +96,14 @@ async def _make_calls(run: Run, offer: Offer) -> None:
     steps = [step for call in calls if not call.finished_at and (step := _step_for(run, call, offer))]
     if len(steps) == 1:
         await run.step(steps[0])
-    else:
+    elif steps:
         async with asyncio.TaskGroup() as group:
+            # A first tool needs no task of its own. A link does, or it would run far ahead of the others.
+            first = steps.pop(0) if isinstance(steps[0], ToolStep) else None
             for step in steps:
                 group.create_task(run.step(step))
+            if first:
+                await run.step(first)
     if task.cancelling() > cancels:  # a tool swallowed it
         raise asyncio.CancelledError
     run.check()

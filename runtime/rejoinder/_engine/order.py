@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
+from functools import cached_property
 from pathlib import PurePath
 from re import Pattern
 from typing import Any, TypeAlias, TypeVar
@@ -83,22 +84,35 @@ class Order:
     """One run's queue. `above` is that of a run in the same tree, whose dependencies it may share."""
 
     def __init__(self, agent: object, declared: Agent, above: "Order | None") -> None:
-        self._queue = asyncio.Lock()
+        self._above = above
         self._has_state = bool(declared.states)
-        self._locks: dict[int, asyncio.Lock] = above._locks if above else defaultdict(asyncio.Lock)
-        self._threads: asyncio.Semaphore = (
-            above._threads if above else asyncio.Semaphore(MAX_THREADS_IN_A_TREE)
-        )
-        others = {*_OPTIONS_THAT_HOLD_OBJECTS, *[link.name for link in declared.links]}
-        held = {id(value) for name, value in vars(agent).items() if name not in others and _can_change(value)}
-        # Every call takes its locks in the same order, so no two can wait for each other.
-        self._dependencies: list[_Lock] = [self._locks[each] for each in sorted(held)]
+        others = (*_OPTIONS_THAT_HOLD_OBJECTS, *[link.name for link in declared.links])
+        self._held = {
+            id(value) for name, value in vars(agent).items() if name not in others and _can_change(value)
+        }
+
+    @cached_property
+    def _queue(self) -> asyncio.Lock:
+        return asyncio.Lock()
+
+    @cached_property
+    def _locks(self) -> dict[int, asyncio.Lock]:
+        return self._above._locks if self._above else defaultdict(asyncio.Lock)
+
+    @cached_property
+    def _threads(self) -> asyncio.Semaphore:
+        return self._above._threads if self._above else asyncio.Semaphore(MAX_THREADS_IN_A_TREE)
+
+    @cached_property
+    def _dependencies(self) -> list[_Lock]:
+        """Every call takes its locks in the same order, so no two can wait for each other."""
+        return [self._locks[each] for each in sorted(self._held)]
 
     def is_at_rest(self, but_for: Turn | None) -> bool:
         return bool(but_for and but_for.own) or not self._queue.locked()
 
     def turn(self, *, is_sync: bool, parallel: bool = False) -> Turn | None:
-        if parallel or not (is_sync or self._dependencies or self._has_state):
+        if parallel or not (is_sync or self._held or self._has_state):
             return Turn(None, [self._threads]) if is_sync else None
         return Turn(self._queue, [*self._dependencies, self._threads] if is_sync else self._dependencies)
 

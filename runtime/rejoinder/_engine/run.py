@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from time import perf_counter
 from typing import Any, Literal, NamedTuple, NoReturn, Protocol, TypeAlias
 
@@ -128,18 +128,20 @@ class Run:
         self.skipped_hooks: frozenset[BoundHook] = parent.skipped_hooks if parent else frozenset()
         if started_by:
             self.skipped_hooks |= started_by.skipped_hooks
-        self.hooks = self._bind_hooks()
+        own_hooks = compiled(type(agent)).ir.hooks
+        self.hooks = self._bind_hooks(own_hooks) if own_hooks or parent else {}
         self.entrance: Step | None = None
         """For a link that code runs: the parent's step, of which this run is the work."""
         self.loop: asyncio.AbstractEventLoop | None = None
+        self._order: Order | None = None
         self._stopped: RunFailed | None = None
         if opening:
             self._open(opening)
         self.state = working_copy(journal)
 
-    def _bind_hooks(self) -> dict[HookKind | None, list[BoundHook]]:
+    def _bind_hooks(self, own: Sequence[Hook]) -> dict[HookKind | None, list[BoundHook]]:
         """A test double is recorded as the class that it stands in for, but its own guards apply."""
-        bound = [BoundHook(self, hook) for hook in compiled(type(self.agent)).ir.hooks]
+        bound = [BoundHook(self, hook) for hook in own]
         if self.parent:
             above = [each for kind in self.parent.hooks.values() for each in kind if each.hook.tree]
             bound[:0] = [each for each in above if each not in self.skipped_hooks]
@@ -188,7 +190,9 @@ class Run:
     def record(self, entry: Entry | None) -> None:
         # A thread that was given up, or a task that a tool left behind, may outlive the run.
         if entry and self.journal.status is None:
-            self.add(self.journal, entry)
+            self.journal.add(entry)
+            if self.saver:
+                self.saver.append(self.journal, entry)
             if self.events:
                 self.events.announce(self.journal, entry)
 
@@ -221,15 +225,15 @@ class Run:
             self.parent.check()
 
     async def call_model(self, request: ModelRequest) -> AssistantMessage:
-        *first, last = models_of(request) if request.model else self.models
-        for model in first:
+        models = models_of(request) if request.model else self.models
+        for model in models[:-1]:
             try:
                 return await self._call(model, request)
             except ModelError as error:
                 if error.kind == "filtered" or (self.events and self.events.has_streamed(self.journal)):
                     raise
                 log.warning("%s tries its next model: %s", self.journal.agent.ir.name, error)
-        return await self._call(last, request)
+        return await self._call(models[-1], request)
 
     async def _call(self, model: Model, request: ModelRequest) -> AssistantMessage:
         budgets, billed, started = self.limits.budgets, None, None
@@ -319,10 +323,12 @@ class Run:
         log.error("%s failed, in run %s", name, self.journal.run_id, exc_info=error)
         return RunFailed("exception", "The run failed with an internal error, which was logged.", error)
 
-    @cached_property
+    @property
     def order(self) -> Order:
-        shared = self.above.order if self.above and self.above.loop is self.loop else None
-        return Order(self.agent, self.journal.agent.ir, shared)
+        if not self._order:
+            shared = self.above.order if self.above and self.above.loop is self.loop else None
+            self._order = Order(self.agent, self.journal.agent.ir, shared)
+        return self._order
 
     def context(self, **call: Any) -> Context:
         journal = self.journal

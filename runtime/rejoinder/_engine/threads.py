@@ -22,6 +22,8 @@ _inherited_loops: list[asyncio.AbstractEventLoop] = []
 
 def is_async(function: Callable[..., Any]) -> bool:
     """A plain wrapper around an `async def` counts, since it only hands the coroutine on."""
+    if (code := getattr(function, "__code__", None)) and code.co_flags & inspect.CO_COROUTINE:
+        return True  # the usual case, at a fifth of the cost
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(inspect.unwrap(function))
 
 

@@ -1,5 +1,6 @@
 """Calls the user's own functions, and tells them which run they are in."""
 
+import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
@@ -26,11 +27,21 @@ async def call_user_code(step: Step, function: Callable[..., Any], /, *args: Any
     """Sync or async. A sync one stays off the event loop."""
     token, was_sync = current_step.set(step), step.is_sync
     step.is_sync = not is_async(function)
+    task = asyncio.current_task()
+    assert task
+    cancels = task.cancelling()
     try:
         call = partial(function, *args, **kwargs)
         result = await off_loop(call, on_caller=not step.run.has_timeout) if step.is_sync else call()
         step.is_sync = False
-        return await result if inspect.isawaitable(result) else result
+        result = await result if inspect.isawaitable(result) else result
+        if task.cancelling() > cancels:  # it swallowed the cancellation
+            raise asyncio.CancelledError
+        return result
+    except asyncio.CancelledError as error:
+        if task.cancelling() > cancels:
+            raise
+        raise RuntimeError("the function awaited something that was cancelled") from error
     except Blocked as blocked:
         step.run.stop(blocked)
     finally:

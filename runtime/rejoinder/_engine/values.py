@@ -122,10 +122,13 @@ def result_of(call: Call, output: Any, *, is_checked: bool = False) -> Succeeded
 
 def success(call: Call, output: Any) -> Succeeded:
     """For the copy of an output that validation gave. Raises `ValueError` if it cannot be recorded."""
-    recorded, text = call.tool.returns.publish(output)
+    returns = call.tool.returns
+    if type(output) is returns.annotation is str and len(output) < MAX_RESULT_CHARS // 6 and output.isascii():
+        return Succeeded(call.id, output, output, elapsed_ms(call.started_at))  # it needs no dump to tell
+    recorded, text = returns.publish(output)
     media: tuple[Media, ...] = ()
     if type(output) is str and text.startswith('"'):
-        told = from_json(text) if call.tool.returns.is_sensitive else output  # a serializer may mask it
+        told = from_json(text) if returns.is_sensitive else output  # a serializer may mask it
     else:
         told, media = split_media(recorded, text)
     if (size := len(told if media else text)) > MAX_RESULT_CHARS:

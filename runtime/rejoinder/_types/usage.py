@@ -77,22 +77,29 @@ class Usage(FrozenModel):
 
 
 def add_up(calls: Sequence[ModelCall], tool_calls: int) -> Usage:
-    tokens = [call.tokens for call in calls]
-    input_tokens = _total([each.input_tokens for each in tokens])
-    output_tokens = _total([each.output_tokens for each in tokens])
+    """Input and output are unknown if any call lacks them. Finer counts are of the calls that have them."""
+    input = output = 0 if calls else None
+    cached = written = reasoning = None
+    for call in calls:
+        tokens = call.tokens
+        input = None if input is None or tokens.input_tokens is None else input + tokens.input_tokens
+        output = None if output is None or tokens.output_tokens is None else output + tokens.output_tokens
+        if tokens.cached_tokens is not None:
+            cached = (cached or 0) + tokens.cached_tokens
+        if tokens.cache_write_tokens is not None:
+            written = (written or 0) + tokens.cache_write_tokens
+        if tokens.reasoning_tokens is not None:
+            reasoning = (reasoning or 0) + tokens.reasoning_tokens
+        tool_calls += call.tool_calls
     values = {
-        "input_tokens": input_tokens,
-        "output_tokens": output_tokens,
-        "total_tokens": _total([input_tokens, output_tokens]),
-        "cached_tokens": _total([each.cached_tokens for each in tokens if each.cached_tokens is not None]),
-        "cache_write_tokens": _total(
-            [each.cache_write_tokens for each in tokens if each.cache_write_tokens is not None]
-        ),
-        "reasoning_tokens": _total(
-            [each.reasoning_tokens for each in tokens if each.reasoning_tokens is not None]
-        ),
+        "input_tokens": input,
+        "output_tokens": output,
+        "total_tokens": None if input is None or output is None else input + output,
+        "cached_tokens": cached,
+        "cache_write_tokens": written,
+        "reasoning_tokens": reasoning,
         "model_calls": len(calls),
-        "tool_calls": tool_calls + sum([call.tool_calls for call in calls]),
+        "tool_calls": tool_calls,
     }
     return fill(Usage, values, calls)
 

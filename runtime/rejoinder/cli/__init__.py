@@ -17,7 +17,7 @@ _COMMANDS = {
     "show": ("show", "draw an agent's tools, links and types"),
     "export": ("export", "write an agent's contract"),
     "diff": ("diff", "find the changes between two contracts that break someone"),
-    "import": ("import_tools", "write typed tools from a JSON tool list or an MCP server"),
+    "import": ("import_tools", "write typed tools from a tool list, an OpenAPI document or an MCP server"),
     "run": ("run", "run an agent in the terminal"),
     "serve": ("serve", "serve an agent over HTTP"),
 }

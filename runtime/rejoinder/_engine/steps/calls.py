@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import CoroutineType
 from typing import Any
 
 from pydantic_core import from_json
@@ -81,6 +82,11 @@ class ToolStep(CallStep):
             return failed(call, "not_run", NOT_AVAILABLE)
         if call.phase in ("approved", "running"):  # an idempotent tool may start again
             must_ask = bool(tool.needs_approval) and not values.are_as_shown(call, self.arguments)
+            if must_ask and call.sensitive:  # asking again could show what was masked before a deploy
+                self.is_ready = False
+                return failed(
+                    call, "not_run", "The tool has changed since this call was made. Call it again."
+                )
         else:
             must_ask = bool(tool.needs_approval) and await self._needs_approval()
         if must_ask or tool.external:
@@ -172,7 +178,7 @@ class ToolStep(CallStep):
             self.is_sync = False
         else:
             output = self.method(*positional, **arguments)
-        output = await output if inspect.isawaitable(output) else output
+        output = await output if type(output) is CoroutineType or inspect.isawaitable(output) else output
         if values.is_lazy(output):
             return await self._off_loop(partial(values.result_of, self.call, output))  # type: ignore[no-any-return]
         return values.result_of(self.call, output)

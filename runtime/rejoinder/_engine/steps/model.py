@@ -82,6 +82,10 @@ class ModelStep(Step):
     def _with_own_ids(self, reply: AssistantMessage) -> AssistantMessage:
         """A call that was sent twice under one id is one call. Every call gets an id that no other has."""
         taken = self.run.call_ids
+        ids = {call.id for call in reply.calls}
+        if len(ids) == len(reply.calls) and "" not in ids and taken.isdisjoint(ids):
+            taken |= ids
+            return reply
         calls: list[ToolCall] = []
         seen: set[tuple[str, str, str]] = set()
         for call in reply.calls:
@@ -89,4 +93,4 @@ class ModelStep(Step):
                 seen.add((call.id, call.name, call.arguments))
                 calls.append(replace(call, id=new_call_id()) if not call.id or call.id in taken else call)
                 taken.add(calls[-1].id)
-        return reply if (*calls,) == reply.calls else replace(reply, calls=(*calls,))
+        return replace(reply, calls=(*calls,))
