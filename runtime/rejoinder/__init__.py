@@ -37,6 +37,7 @@ __all__ = [
     "Blocked",
     "CallFailed",
     "CheckpointError",
+    "Compacting",
     "Context",
     "Decision",
     "DeclarationError",
@@ -61,13 +62,18 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from ._declare.compacting import Compacting
     from ._declare.workflow import Workflow
 else:
 
     def __getattr__(name: str) -> Any:
-        # Defining an agent class takes time, which a program that has no workflow need not spend.
-        if name != "Workflow":
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from ._declare.workflow import Workflow
+        # Defining these takes time, which a program that does not use them need not spend.
+        if name == "Workflow":
+            from ._declare.workflow import Workflow
 
-        return Workflow
+            return Workflow
+        if name == "Compacting":
+            from ._declare.compacting import Compacting
+
+            return Compacting
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -23,11 +23,15 @@ from .limits import Limits, RunFailed
 from .models import inherited_settings, models_of
 from .order import Order, Turn
 from .state import changed_state, starting_state, working_copy
+from .tracing import RunTrace, app_tracer
 
 Asker: TypeAlias = Callable[["Run"], Awaitable[Literal["completed", "paused"]]]
 """Asks a run for steps until it has an answer or must wait."""
 
 log = logging.getLogger("rejoinder")
+
+final_checks: set[Callable[["Run"], None]] = set()
+"""Each is given every run that has been driven, and may raise. A strict `ScriptedModel` adds one."""
 
 
 class Saver(Protocol):
@@ -88,6 +92,8 @@ current_step: ContextVar[Step | None] = ContextVar("current_step", default=None)
 
 
 class Run:
+    trace: RunTrace | None = None
+
     def __init__(
         self,
         agent: Any,
@@ -163,7 +169,7 @@ class Run:
         """Take one step: wait for its turn, save what came before, do it inside its hooks, and record it."""
         if step.turn:
             await step.turn.take()
-        result = None
+        result = end_span = None
         try:
             self.check()
             self.record(await step.begin())
@@ -174,6 +180,8 @@ class Run:
                     except BaseException:
                         self.record(step.skip())
                         raise
+                if self.trace and step.hook_kind == "tool":
+                    end_span = self.trace.start_tool(step.call)  # type: ignore[attr-defined]
                 result = await step.perform(self.hooks.get(step.hook_kind, ()))
         except NotSaved:
             raise
@@ -186,6 +194,8 @@ class Run:
             if step.turn:
                 step.turn.end()
             self.record(result)
+            if end_span:
+                end_span()
 
     def record(self, entry: Entry | None) -> None:
         # A thread that was given up, or a task that a tool left behind, may outlive the run.
@@ -241,7 +251,7 @@ class Run:
             for budget in budgets:
                 await budget.reserve(model, request, self._may_wait())
             started = perf_counter()
-            billed = await model.complete(request)
+            billed = await (self.trace.complete(model, request) if self.trace else model.complete(request))
             return billed
         except RunFailed as failure:
             self.stop(failure)
@@ -272,16 +282,19 @@ class Run:
         return not self.above or self.above._may_wait()
 
     async def drive(self) -> None:
-        """Go on until the run completes, pauses or fails. Only a cancellation is raised."""
+        """Go on until the run completes, pauses or fails. Only a cancellation or a final check raises."""
         self.loop = asyncio.get_running_loop()
-        if not (step := self.started_by):
-            return await self.take_steps()
-        token = current_step.set(None)
-        try:
-            work = partial(step.run.step, self.entrance) if self.entrance else self.take_steps
-            await (step.turn.lend(work) if step.turn and step.run.loop is self.loop else work())
-        finally:
-            current_step.reset(token)
+        if step := self.started_by:
+            token = current_step.set(None)
+            try:
+                work = partial(step.run.step, self.entrance) if self.entrance else self.take_steps
+                await (step.turn.lend(work) if step.turn and step.run.loop is self.loop else work())
+            finally:
+                current_step.reset(token)
+        else:
+            await self.take_steps()
+        for check in final_checks:
+            check(self)
 
     async def take_steps(self) -> None:
         journal, started = self.journal, perf_counter()
@@ -290,6 +303,8 @@ class Run:
                 self.events.announce(journal, entry)
         deadline = None if self.agent.timeout is None else asyncio.timeout(self.agent.timeout)
         ended = Ended("cancelled")
+        if tracer := app_tracer():
+            self.trace = RunTrace(tracer, journal, self._hides_content(), "output" in self.hooks)
         try:
             if deadline:
                 async with deadline:
@@ -308,6 +323,13 @@ class Run:
             ended.duration_ms = elapsed_ms(started)
             for entry in closing(journal, ended, self.add) if journal.status is None else ():
                 self.record(entry)
+            if self.trace:
+                self.trace.end()
+
+    def _hides_content(self) -> bool:
+        """A run under a private tool is private, and one that a hook starts may be shown what it refuses."""
+        is_hidden = self.skipped_hooks or (self.started_by and self.started_by.is_private)
+        return bool(is_hidden or (self.above and self.above._hides_content()))
 
     def _failure(self, error: Exception) -> RunFailed:
         name = self.journal.agent.ir.name

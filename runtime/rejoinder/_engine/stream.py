@@ -68,6 +68,8 @@ class RunStream(Generic[Event, Outcome]):
                 interrupted = error
         if interrupted:
             raise interrupted
+        if not self._task.cancelled():
+            self._task.result()  # a final check may have raised
 
     def __aiter__(self) -> Self:
         if not self._task:
