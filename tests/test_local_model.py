@@ -1,5 +1,8 @@
 """Agents on a real model. It is tiny, so these test the wire and the loop, not the answers."""
 
+import importlib
+from pathlib import Path
+
 import pytest
 from pydantic import BaseModel
 
@@ -79,3 +82,20 @@ async def test_an_agent_with_a_structured_output_still_calls_its_tool(local_mode
     response = await Reporter(model=OpenAIChat("local", base_url=local_model))(QUESTION)
     check_the_call(response)
     assert response.final_output == Report(city="Paris", celsius=18)
+
+
+async def test_the_research_workflow(local_model, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "examples" / "patterns")
+    example = importlib.import_module("research")
+    research = example.Research(
+        model=OpenAIChat("local", base_url=local_model),
+        model_settings={"temperature": 0, "max_output_tokens": 200},
+        researcher=example.Researcher(),
+        summariser=example.Summariser(),
+    )
+    response = await research(example.Brief(topics=["Paris", "The Moon"]))
+    *notes, summary = response.agent_responses
+    assert [*response.final_output.notes.values()] == [each.final_output for each in notes]
+    assert "Paris" in notes[0].final_output and "Moon" in notes[1].final_output
+    assert (summary.link, summary.final_output) == ("summariser", response.final_output.summary)
+    assert response.usage.total_tokens == sum(each.usage.total_tokens for each in response.agent_responses)
