@@ -8,6 +8,7 @@ from .._engine.entries import (
     Called,
     CallFailed,
     Ended,
+    Linked,
     ModelCalled,
     Prompted,
     Replied,
@@ -45,6 +46,10 @@ def _as_data(journal: Journal, entry: Entry) -> Entry:
     """The entry with the user's values as JSON data, and with nothing that lives only in this process."""
     agent = journal.agent
     match entry:
+        case Prompted() if journal.is_under_input_hook and journal.link_path:
+            return Prompted(None)
+        case Linked() if (child := journal.calls[entry.call_id].child) and child.is_under_input_hook:
+            return replace(entry, history=())
         case Prompted() if entry.input is not None:
             return replace(entry, input=agent.ir.input.save(entry.input))
         case StateSet():

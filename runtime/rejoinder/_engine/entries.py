@@ -205,6 +205,7 @@ class Linked:
         assert call.target and call.target.link
         agent, path = journal.agent.target(call.target.link), (*journal.link_path, call.name)
         call.phase, call.child = "linked", Journal(agent, self.run_id, journal.session_id, self.history, path)
+        call.child.is_under_input_hook = journal.is_under_input_hook or not journal.is_prompted
 
 
 @dataclass(slots=True, eq=False, repr=False)

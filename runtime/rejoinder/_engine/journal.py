@@ -86,6 +86,8 @@ class Journal:
         self.link_path = link_path
         self.entries: list[Entry] = []
         self.is_resumed = False
+        self.is_under_input_hook = False
+        """Its input may be what that hook goes on to block or replace, so it is not saved."""
 
         self.status: Status | None = None
         self.began_at = 0
@@ -140,6 +142,7 @@ class Journal:
     def fork(self, link_path: tuple[str, ...] = ()) -> "Journal":
         """A copy that can go on."""
         fork = Journal(self.agent, self.run_id, self.session_id, self.history, link_path)
+        fork.is_under_input_hook = self.is_under_input_hook
         for entry in self.entries:
             fork.add(entry)
         for call in self.calls.values():
