@@ -115,6 +115,11 @@ AGENT_CASES = [
         agent(pay=gated(), find=plain(a=int)),
     ),
     (
+        [("paused-earlier-call", "Shop.find.output.b")],
+        agent(pay=gated(), find=plain(model(a=int))),
+        agent(pay=gated(), find=plain(model(a=int, b=int))),
+    ),
+    (
         [("paused-required-field-added", "BillingInput.b")],
         agent(billing=agent("Billing", input=model(a=int), pay=gated())),
         agent(billing=agent("Billing", input=model(a=int, b=int), pay=gated())),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ..json_schema.keywords import Schema
 from .changes import Change
 from .comparison import Comparison
 from .judge import Judge
@@ -48,6 +49,13 @@ def find_changes(old: Stored, new: Stored) -> list[Change]:
         changes.append(Change("paused-agent-renamed", "paused runs", top.path, message))
     inputs = Comparison(Judge(*shapes, "paused runs"))
     waiting, earlier = (Comparison(Judge(*shapes, "paused runs", closed=True)) for _ in range(2))
+    results, old_outputs, new_outputs = (
+        Comparison(Judge(*shapes, "paused runs")),
+        _outputs(old),
+        _outputs(new),
+    )
+    for ref in sorted(old_outputs.keys() & new_outputs.keys()):
+        changes += map(_as_earlier_call, results.changes(old_outputs[ref], new_outputs[ref], f"{ref}.output"))
     for place in places:
         if place.can_pause:
             changes += compare(inputs, place.old.input, place.new.input)
@@ -57,6 +65,16 @@ def find_changes(old: Stored, new: Stored) -> list[Change]:
             elif now:
                 changes += map(_as_earlier_call, compare(earlier, tool.arguments, now.arguments))
     return changes
+
+
+def _outputs(contract: Stored) -> dict[str, Schema]:
+    """What each tool returns, by its `tool_ref`."""
+    records = (each.get("properties", {}) for each in contract.definitions.values())
+    return {
+        str(fields["tool_ref"].get("const")): fields["output"]
+        for fields in records
+        if fields.keys() >= {"tool_ref", "raw_kwargs", "output"}
+    }
 
 
 def _as_earlier_call(change: Change) -> Change:

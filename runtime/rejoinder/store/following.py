@@ -61,7 +61,8 @@ class _Events:
         self._channel = Channel(top)
         self._version = version
         self._count = 0
-        self._misfits: set[str | None] = set()
+        self._private: set[str] = set()
+        self._misfits: set[object] = set()
 
     def of(self, entries: Iterator[tuple[str, Any]]) -> Iterator[tuple[int, Any]]:
         for run_id, saved in entries:
@@ -73,17 +74,22 @@ class _Events:
                 yield self._count, self._channel.unread.popleft()
 
     def _add(self, journal: Journal, saved: Any) -> None:
-        """What no longer fits the agent has no events."""
         if isinstance(saved, Linked):
-            if (target := journal.calls[saved.call_id].target) and target.link:
-                journal.add(saved)
-                self._journals[saved.run_id] = journal.calls[saved.call_id].child  # type: ignore[assignment]
-            return
-        changed_worker = isinstance(saved, Began) and journal.status is None and journal.entries
-        entry = restored(journal, saved, self._version)
-        is_silent = bool(changed_worker) or entry is None or getattr(saved, "call_id", "") in self._misfits
-        if entry is None:
-            self._misfits.add(getattr(saved, "call_id", None))
+            return self._link(journal, saved)
+        # Once something no longer fits the agent, there are no more events about it.
+        about = getattr(saved, "call_id", type(saved))
+        if (entry := restored(journal, saved, self._version)) is None:
+            self._misfits.add(about)
+        changed_worker = isinstance(saved, Began) and journal.status is None and bool(journal.entries)
         journal.add(entry or saved)
-        if not is_silent:
-            self._channel.announce(journal, entry or saved)
+        if entry and not (changed_worker or about in self._misfits or journal.run_id in self._private):
+            self._channel.announce(journal, entry)
+
+    def _link(self, journal: Journal, linked: Linked) -> None:
+        call = journal.calls[linked.call_id]
+        if call.target and call.target.link:
+            journal.add(linked)
+            assert call.child
+            self._journals[linked.run_id] = call.child
+            if call.private or journal.run_id in self._private:
+                self._private.add(linked.run_id)

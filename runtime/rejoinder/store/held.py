@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .._engine.entries import Ended, close
 from .._engine.results import outcome_of
 from .._engine.run import Run
+from .._engine.steps.conversation import InputStep
 from .._engine.stream import RunStream
 from .._types.errors import CheckpointError
 from .errors import RunConflict, RunNotFound, StoreUnavailable
@@ -39,7 +40,7 @@ class HeldRun:
         self._writer = writer
         self._read = read
         self._saver = run.saver = RunSaver(writer, hold, run.journal, patience)
-        self._has_begun = False
+        self._has_begun = self._is_for_queue = False
         self._outcome: Any = None
 
     @property
@@ -60,6 +61,10 @@ class HeldRun:
 
     async def finish(self) -> "AnyOutcome[Any]":
         """Run until it completes, pauses or fails. If this task is cancelled, what was done is stored."""
+        await self._drive()
+        return self.outcome  # type: ignore[no-any-return]
+
+    async def _drive(self) -> None:
         scope = asyncio.timeout(None)
 
         def stop() -> None:
@@ -70,7 +75,6 @@ class HeldRun:
             with suppress(TimeoutError):
                 async with scope:
                     await self._run.drive()
-        return self.outcome  # type: ignore[no-any-return]
 
     @asynccontextmanager
     async def stream(self) -> AsyncIterator[RunStream[Any, Any]]:
@@ -81,11 +85,29 @@ class HeldRun:
 
     async def queue(self) -> None:
         """Leave it to whichever worker calls `RunStore.claim`. Until then it reads as `running`."""
-        self._begin()
-        self._writer.save(self._hold, status="queued")
+        if self._run.journal.is_prompted:
+            self._begin()
+        elif not await self._take_input():
+            return
+        self._writer.save(self._hold, status="queued", on_stop=None)
         await self._writer.tried(self._hold)
         if self._hold.error:
             raise StoreUnavailable(*self._hold.error.args)
+
+    async def _take_input(self) -> bool:
+        """Input hooks run here, since what they have not seen is never stored. False if that ends the run."""
+        run, ask = self._run, self._run.ask
+
+        async def only_input(asked: Run) -> Any:
+            if asked is not run:  # a link that a hook runs
+                return await ask(asked)
+            await run.step(InputStep(run))
+            self._is_for_queue = True
+            return "paused"
+
+        run.ask = only_input
+        await self._drive()
+        return self._is_for_queue
 
     def cancel_after_tools(self) -> None:
         """Let the tools that are running finish, start nothing else, and then cancel the run."""
@@ -104,7 +126,8 @@ class HeldRun:
         try:
             yield
         finally:
-            await self._save()
+            if not self._is_for_queue:
+                await self._save()
 
     async def _save(self) -> None:
         journal, hold, saver = self._run.journal, self._hold, self._saver
@@ -113,8 +136,10 @@ class HeldRun:
         public = None
         try:
             self._outcome = outcome_of(journal)
-            # With no calls and only text for an answer, there is nothing that a deploy could make unreadable.
-            if journal.status != "paused" and (journal.calls or journal.output is not journal.answer):
+            # A run with nothing but text has nothing that a deploy could make unreadable.
+            if journal.status != "paused" and (
+                journal.calls or journal.state or journal.input or journal.output is not journal.answer
+            ):
                 public = self.outcome_json
         finally:
             if saver.is_whole:

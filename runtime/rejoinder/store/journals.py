@@ -1,7 +1,7 @@
 """A run's entries as the store's records, and back. A record is the entries that were saved together."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -14,8 +14,9 @@ from .._checkpoint.format import CONFIG, FORMAT, VERSION, Checkpoint, SavedEntry
 from .._checkpoint.loading import parse, replay
 from .._checkpoint.saving import save, saved_entry
 from .._declare.agent import BaseAgent
-from .._engine.entries import Ended, close
+from .._engine.entries import Ended, Linked, close
 from .._engine.journal import Entry, Journal
+from .._engine.transcript import without_calls
 from .._types.errors import CheckpointError
 from .._types.outcomes import Failure
 from ..messages import Message
@@ -26,27 +27,47 @@ ABANDONED = Failure(
     message="The run lost its worker. Calls that were under way may have taken effect, and are not repeated.",
 )
 
-# Each entry is paired with the id of its linked run, or with "" for the top run.
-_RECORD: TypeAdapter[list[tuple[str, Any]]] = TypeAdapter(list[tuple[str, SavedEntry]], config=CONFIG)
+# Beside each entry: the id of its linked run, or "" for the top run, and what `_without_history` gave.
+_RECORD = TypeAdapter[list[tuple[str, Any, Any]]](
+    list[tuple[str, SavedEntry, list[str] | None]], config=CONFIG
+)
 
 
 def encode(top: Journal, journal: Journal, entry: Entry) -> bytes:
-    pair = ("" if journal is top else journal.run_id, saved_entry(journal, entry))
-    return _RECORD.dump_json([pair], exclude_defaults=True)[1:-1]
+    private = None
+    if isinstance(entry, Linked) and entry.history and journal.history:
+        entry, private = _without_history(journal, entry)
+    saved = ("" if journal is top else journal.run_id, saved_entry(journal, entry), private)
+    return _RECORD.dump_json([saved], exclude_defaults=True)[1:-1]
+
+
+def _without_history(journal: Journal, linked: Linked) -> tuple[Linked, list[str] | None]:
+    """A handoff gets the conversation but for its private calls. Their names are enough to make it again."""
+    private = [tool.name for tool in journal.agent.ir.tools if tool.private]
+    earlier = (*without_calls(journal.history, private),)
+    if linked.history[: len(earlier)] != earlier:
+        return linked, None
+    return replace(linked, history=linked.history[len(earlier) :]), private
 
 
 def record_of(entries: list[bytes]) -> str:
     return f"[{b','.join(entries).decode()}]"
 
 
-def decode(run_id: str, records: Iterable[str]) -> Iterator[tuple[str, Any]]:
+def decode(run_id: str, records: Iterable[str], history: Sequence[Message] = ()) -> Iterator[tuple[str, Any]]:
     """Each entry as it was saved, with the id of its run."""
+    histories = {"": history}
     for record in records:
         try:
-            pairs = _RECORD.validate_json(record)
+            saved = _RECORD.validate_json(record)
         except ValidationError as error:
             raise CheckpointError(f"run {run_id} is damaged: {describe(error)}") from None
-        yield from ((linked_id or run_id, entry) for linked_id, entry in pairs)
+        for linked_id, entry, private in saved:
+            if linked := entry.get("linked"):
+                if private is not None:
+                    linked.history = (*without_calls(histories.get(linked_id, ()), private), *linked.history)
+                histories[linked.run_id] = linked.history
+            yield linked_id or run_id, entry
 
 
 class Additions:
@@ -94,8 +115,12 @@ class SavedRun:
 
     def journal(self, agent: CompiledAgent, *, only_to_continue: bool = False) -> Journal:
         checkpoint = self.start()
+        history: list[Any] = [
+            *self.history,
+            *(message for each in checkpoint.history for message in each.values()),
+        ]
         checkpoint.history[:0] = [{message.role: message} for message in self.history]  # type: ignore[misc]
-        for run_id, entry in decode(self.row.run_id, self.records):
+        for run_id, entry in decode(self.row.run_id, self.records, history):
             checkpoint.journals.setdefault(run_id, []).append(entry)
         return replay(agent, checkpoint, only_to_continue=only_to_continue)
 

@@ -23,6 +23,8 @@ from .rows import Rows, new_epoch
 
 RENEWALS_IN_A_LEASE = 5
 RETRY_SECONDS = 0.1
+GATHER_SECONDS = 0.003
+"""One commit for many runs costs little more than for one, so after a shared one the next waits for more."""
 
 log = logging.getLogger("rejoinder")
 
@@ -146,14 +148,15 @@ class Writer:
                         self._thread = None
                         return
                 is_last, is_due = self._is_closed, bool(self._due)
-            if is_due:
-                self._write()
+            if is_due and self._write() > 1:
+                time.sleep(GATHER_SECONDS)
             with self._lock:
                 if is_last and not any(each.waiters for each in self._due):
                     self._thread = None
                     return
 
-    def _write(self, only: Hold | None = None) -> None:
+    def _write(self, only: Hold | None = None) -> int:
+        """Gives how many runs it was for."""
         writes: dict[Hold, int] = {}  # with how many changes each had
         try:
             with self._database.transaction() as connection:
@@ -167,6 +170,7 @@ class Writer:
                 self._failed([*writes] or ([only] if only else None), error)
         else:
             self._written(writes, stopped)
+        return len(writes)
 
     def _take(self, only: Hold | None, writes: dict[Hold, int]) -> tuple[list[Any], list[Any], list[Any]]:
         new, changes, records = [], [], []
