@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
         print(f"Serving {app.title} at {url}\n  docs:     {url}/docs\n  contract: {url}/openapi.json")
         can_pause = any(tool.can_pause for each in compiled(type(agent)).tree for tool in each.ir.tools)
         if can_pause and not args.allow_resume:
-            print("Nobody can resume a paused run. To allow it, pass --allow-resume.")
+            print("Nobody can approve a paused call. To allow it, pass --allow-resume.")
         print(end="", flush=True)
         with suppress(KeyboardInterrupt):
             uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
