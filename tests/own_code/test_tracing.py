@@ -268,6 +268,13 @@ def test_a_summary_is_private_state(span_text):
     assert "MARKER" not in span_text()
 
 
+def test_a_provider_that_is_set_after_a_run_gets_the_next(request):
+    helper().run_sync("go")
+    spans = request.getfixturevalue("spans")
+    helper().run_sync("go")
+    assert tree(spans()) == [HELPER]
+
+
 def test_a_program_without_opentelemetry_does_not_get_it():
     program = (
         "import sys, rejoinder.testing\n"
@@ -277,4 +284,4 @@ def test_a_program_without_opentelemetry_does_not_get_it():
     )
     loaded = subprocess.check_output([sys.executable, "-c", program], encoding="utf-8")
     assert "rejoinder.testing" in loaded
-    assert not any(name in loaded for name in ("opentelemetry", "span_content", "compacting"))
+    assert not any(name in loaded for name in ("opentelemetry", "tracing", "compacting"))

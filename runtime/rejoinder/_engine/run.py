@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from time import perf_counter
-from typing import Any, Literal, NamedTuple, NoReturn, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, Protocol, TypeAlias
 
 from rejoinder_compiler.api import Hook, HookKind, compiled
 
@@ -23,7 +24,9 @@ from .limits import Limits, RunFailed
 from .models import inherited_settings, models_of
 from .order import Order, Turn
 from .state import changed_state, starting_state, working_copy
-from .tracing import RunTrace, app_tracer
+
+if TYPE_CHECKING:
+    from .tracing import RunTrace
 
 Asker: TypeAlias = Callable[["Run"], Awaitable[Literal["completed", "paused"]]]
 """Asks a run for steps until it has an answer or must wait."""
@@ -91,8 +94,15 @@ current_step: ContextVar[Step | None] = ContextVar("current_step", default=None)
 """Set around the user's own code, so that it finds its state, and an agent that it runs joins this run."""
 
 
+@cache
+def _tracing() -> Any:
+    from . import tracing
+
+    return tracing
+
+
 class Run:
-    trace: RunTrace | None = None
+    trace: "RunTrace | None" = None
 
     def __init__(
         self,
@@ -303,8 +313,9 @@ class Run:
                 self.events.announce(journal, entry)
         deadline = None if self.agent.timeout is None else asyncio.timeout(self.agent.timeout)
         ended = Ended("cancelled")
-        if tracer := app_tracer():
-            self.trace = RunTrace(tracer, journal, self._hides_content(), "output" in self.hooks)
+        # Only a program that has imported OpenTelemetry can have set a provider.
+        if "opentelemetry.trace" in sys.modules and (tracer := _tracing().app_tracer()):
+            self.trace = _tracing().RunTrace(tracer, journal, self._hides_content(), "output" in self.hooks)
         try:
             if deadline:
                 async with deadline:

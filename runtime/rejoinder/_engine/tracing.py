@@ -2,22 +2,19 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
+
+from opentelemetry import context, trace
 
 from .._types.pricing import price
 from ..messages import AssistantMessage
 from ..model import Model, ModelError, ModelRequest
 from .journal import Call, Journal
-
-if TYPE_CHECKING:
-    from opentelemetry.trace import Tracer
-
-    from .span_content import Content
+from .span_content import Content
 
 _CONTENT_SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _PROVIDERS = {
@@ -30,24 +27,24 @@ _PROVIDERS = {
 _FINISH_REASONS = {"truncated": "length", "refused": "content_filter", "filtered": "content_filter"}
 
 
-def app_tracer() -> "Tracer | None":
-    # Only a program that has imported it can have set a provider.
-    if "opentelemetry.trace" not in sys.modules:
-        return None
-    import opentelemetry.trace as trace
+@cache
+def _provider() -> trace.TracerProvider:
+    """A proxy for whichever the app sets. It is quicker than asking, which reads the environment."""
+    trace.get_tracer_provider()  # sets one that the environment names
+    return trace.ProxyTracerProvider()
 
-    provider = trace.get_tracer_provider()
-    if type(provider) in (trace.ProxyTracerProvider, trace.NoOpTracerProvider):
-        return None
-    return provider.get_tracer("rejoinder")
+
+def app_tracer() -> trace.Tracer | None:
+    tracer = _provider().get_tracer("rejoinder")
+    return None if type(tracer) in (trace.ProxyTracer, trace.NoOpTracer) else tracer
 
 
 class Span:
     """The current span, until it ends. It gets only the kind of an error, whose text may hold anything."""
 
-    def __init__(self, tracer: "Tracer", operation: str, subject: str, attributes: dict[str, Any]) -> None:
-        from opentelemetry import context, trace
-
+    def __init__(
+        self, tracer: trace.Tracer, operation: str, subject: str, attributes: dict[str, Any]
+    ) -> None:
         kind = trace.SpanKind.CLIENT if operation == "chat" else trace.SpanKind.INTERNAL
         attributes = _known({"gen_ai.operation.name": operation, **attributes})
         self._span = tracer.start_span(f"{operation} {subject}", kind=kind, attributes=attributes)
@@ -58,8 +55,6 @@ class Span:
         self._span.set_attributes(_known(attributes))
 
     def end(self, error: str | None) -> None:
-        from opentelemetry import context, trace
-
         if error:
             self._span.set_attribute("error.type", error)
             self._span.set_status(trace.StatusCode.ERROR)
@@ -70,7 +65,9 @@ class Span:
 class RunTrace:
     """The span of a run, or of a resumed part of one, and those of its steps."""
 
-    def __init__(self, tracer: "Tracer", journal: Journal, is_hidden: bool, has_output_hook: bool) -> None:
+    def __init__(
+        self, tracer: trace.Tracer, journal: Journal, is_hidden: bool, has_output_hook: bool
+    ) -> None:
         """A hidden run's spans have no content, even with the opt-in."""
         agent = journal.agent.ir
         self._tracer = tracer
@@ -88,9 +85,7 @@ class RunTrace:
         self._content: Content | None = None
         opted_in = os.environ.get(_CONTENT_SWITCH, "").upper() in ("SPAN_ONLY", "SPAN_AND_EVENT")
         if opted_in and self._span.is_recording and not is_hidden:
-            from . import span_content
-
-            self._content = span_content.Content(journal, has_output_hook)
+            self._content = Content(journal, has_output_hook)
 
     def _start(self, operation: str, subject: str, attributes: dict[str, Any]) -> Span:
         return Span(self._tracer, operation, subject, self._names | attributes)
