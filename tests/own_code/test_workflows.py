@@ -1,5 +1,8 @@
 import asyncio
 import itertools
+import os
+import subprocess
+import sys
 from collections import Counter
 from typing import Any
 
@@ -174,6 +177,42 @@ def test_a_secret_that_differs_is_another_call():
 
     paused = Login().run_sync("go")
     assert Login().resume_sync(paused, paused.pending[0].approve()).failure.kind == "diverged"
+
+
+SCRIPT = """
+import pathlib
+from pydantic import BaseModel
+from rejoinder import Workflow, tool
+
+class Tags(BaseModel):
+    names: set[str]
+
+class Tagger(Workflow[int]):
+    @tool(needs_approval=True)
+    async def tag(self, tags: Tags, counts: dict[str, int]) -> int:
+        return len(tags.names)
+
+    async def flow(self, input):
+        return await self.tag(Tags(names=set(input)), dict.fromkeys(set(input), 1))
+
+saved = pathlib.Path("checkpoint")
+if __name__ == "__main__":
+    saved.write_text(Tagger().run_sync("abcdefgh").checkpoint())
+else:
+    paused = Tagger.restore(saved.read_text())
+    print(Tagger().resume_sync(paused, paused.pending[0].approve()))
+"""
+
+
+def test_calls_match_in_a_process_that_loads_the_module_another_way(tmp_path):
+    (tmp_path / "tagger.py").write_text(SCRIPT, encoding="utf-8")
+    said = [
+        subprocess.check_output(
+            [sys.executable, *how], cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for how, seed in ((["tagger.py"], "1"), (["-c", "import tagger"], "2"))
+    ]
+    assert said[1].strip() == b"8"
 
 
 def test_flow_may_sleep_race_and_time_out():

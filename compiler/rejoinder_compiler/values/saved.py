@@ -35,6 +35,18 @@ class Saver:
         text = json.dumps(saved, ensure_ascii=False, separators=(",", ":"))
         return text.encode(errors="backslashreplace").decode()
 
+    def fingerprint(self, value: Any) -> str:
+        def portable(tree: Any) -> Any:
+            if isinstance(tree, list):
+                return [*map(portable, tree)]
+            if not isinstance(tree, dict):
+                return tree
+            parts = {key: portable(part) for key, part in tree.items()}
+            # A module is `__main__` in one process, and has its own name in the next.
+            return parts | {"$": str(tree["$"]).rpartition(":")[2]} if is_named(tree) else parts
+
+        return json.dumps(portable(Writer(self.classes).write(value)), sort_keys=True)
+
     def restore(self, text: str) -> Any:
         try:
             return self._restore(**json.loads(text))

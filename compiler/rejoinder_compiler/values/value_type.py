@@ -253,6 +253,10 @@ class ValueType:
             return value
         return {_SAVED: self._saver.save(value)}
 
+    def fingerprint(self, value: Any) -> str:
+        """Text that is the same for the same value in any process, and tells secrets apart."""
+        return self._saver.fingerprint(value)
+
     def restore(self, data: Any) -> Any:
         """What `save` was given, as the type is now. Raises `ValidationError` if that cannot hold it."""
         if isinstance(data, dict) and data.keys() == {_SAVED}:

@@ -35,7 +35,7 @@ class Flow(Replay):
         given = self._bind(tool, args, kwargs)
         sent = [(each, snapshot(given[each.name])) for each in tool.parameters if each.name in given]
         text = to_json({each.alias: _public(each.type, value) for each, value in sent}).decode()
-        key = self._key({each.name: each.type.save(value) for each, value in sent})
+        key = self._key(sorted((each.name, each.type.fingerprint(value)) for each, value in sent))
 
         def make_step(call: Call) -> ToolStep:
             call.given = {each.name: value for each, value in sent}
@@ -62,9 +62,9 @@ class Flow(Replay):
         target = self.run.journal.agent.target(link).ir
         key = self._key(
             as_openai_dicts([*history, *filter(None, [opening.message])]),
-            None if opening.input is None else target.input.save(opening.input),
+            None if opening.input is None else target.input.fingerprint(opening.input),
             {
-                each.name: each.type.save(opening.state[each.name])
+                each.name: each.type.fingerprint(opening.state[each.name])
                 for each in target.states
                 if each.name in opening.state
             },
