@@ -4,7 +4,6 @@ from .compiled import CallTarget, CompiledAgent, compile_class, compiled
 from .diagnostics import DeclarationError, Location
 from .emit.early_classes import early_class
 from .emit.models import FrozenList, Models, deeper_stack, tagged_union
-from .frontend.agents import Site
 from .frontend.declarations import (
     HOOK_MARK,
     MARKED_NAMES,
@@ -14,8 +13,10 @@ from .frontend.declarations import (
     StateOptions,
     ToolOptions,
 )
+from .frontend.hierarchy import Site
 from .frontend.scopes import enclosing_frames, signature
 from .frontend.signatures import WHOLE_CALL, unwrap_member
+from .frontend.workflows import require_flow
 from .ir.bases import Bases
 from .ir.declared import REQUIRED, Agent, Hook, HookKind, Link, Parameter, Tool
 from .ir.offer import Offer, ToolSpec
@@ -53,6 +54,7 @@ __all__ = [
     "deeper_stack",
     "early_class",
     "enclosing_frames",
+    "require_flow",
     "signature",
     "tagged_union",
     "unwrap_member",

@@ -6,7 +6,8 @@ from typing import Any
 
 from .emit.arguments import Arguments, link_arguments
 from .emit.models import Models
-from .frontend.agents import Site, object_root, read_agent
+from .frontend.agents import object_root, read_agent
+from .frontend.hierarchy import Site
 from .frontend.signatures import unwrap_member
 from .ir.bases import Bases
 from .ir.declared import Agent, Link, Tool

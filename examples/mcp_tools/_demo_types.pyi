@@ -39,7 +39,14 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput, RunOptions
+from rejoinder.generated import (
+    CommonOptions,
+    Decisions,
+    NoItems,
+    NoState,
+    Result,
+    RunInput,
+)
 from rejoinder.mcp import Content
 
 class LibrarianLoansOverdueCall(ToolResponse[LoansOverdueResult]):
@@ -100,6 +107,7 @@ class _LibrarianRun(AgentOutcome[str]):
     """Linked runs that completed, in call order."""
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> str: ...
     @overload_
     def calls(
@@ -177,19 +185,24 @@ class LibrarianTypes(LibraryTools):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> LibrarianResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> LibrarianOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> LibrarianOutcome: ...
     async def resume(
         self,
@@ -205,7 +218,9 @@ class LibrarianTypes(LibraryTools):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> _LibrarianStream: ...
     def stream_resume(
         self,

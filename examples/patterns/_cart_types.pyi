@@ -11,7 +11,17 @@
 # fmt: off
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, Never, Self, TypeAlias, Unpack, overload as overload_
+from typing import (
+    Any,
+    Literal,
+    Never,
+    NotRequired,
+    Self,
+    TypeAlias,
+    TypedDict,
+    Unpack,
+    overload as overload_,
+)
 
 from cart import Receipt
 from rejoinder import (
@@ -39,11 +49,11 @@ from rejoinder.events import (
 )
 from rejoinder.generated import (
     AgentState,
+    CommonOptions,
     Decisions,
     NoItems,
     Result,
     RunInput,
-    RunOptions,
 )
 
 class TillAddCall(ToolResponse[None]):
@@ -133,6 +143,9 @@ class TillStateChanged(StateChanged[TillState]):
 
     state: TillState
 
+class _TillGivenState(TypedDict):
+    cart: NotRequired[list[str]]
+
 class _TillStream(RunStream[Any, Any]):
     @property
     def outcome(self) -> TillOutcome: ...
@@ -172,19 +185,24 @@ class TillTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: _TillGivenState | None = None,
+        **start: Unpack[CommonOptions],
     ) -> TillResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: _TillGivenState | None = None,
+        **start: Unpack[CommonOptions],
     ) -> TillOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: _TillGivenState | None = None,
+        **start: Unpack[CommonOptions],
     ) -> TillOutcome: ...
     async def resume(
         self,
@@ -200,7 +218,9 @@ class TillTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: _TillGivenState | None = None,
+        **start: Unpack[CommonOptions],
     ) -> _TillStream: ...
     def stream_resume(
         self,

@@ -33,7 +33,14 @@ from rejoinder.events import (
     ThinkingDelta,
     ToolCallFailed,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput, RunOptions
+from rejoinder.generated import (
+    CommonOptions,
+    Decisions,
+    NoItems,
+    NoState,
+    Result,
+    RunInput,
+)
 
 class _AnalystRun(AgentOutcome[Query]):
     agent: Literal["Analyst"]
@@ -43,6 +50,7 @@ class _AnalystRun(AgentOutcome[Query]):
     """Linked runs that completed, in call order."""
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> Query: ...
     @overload_
     def calls(
@@ -101,19 +109,24 @@ class AnalystTypes(BaseAgent[Query, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> AnalystResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> AnalystOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> AnalystOutcome: ...
     async def resume(
         self,
@@ -129,7 +142,9 @@ class AnalystTypes(BaseAgent[Query, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> _AnalystStream: ...
     def stream_resume(
         self,

@@ -30,7 +30,14 @@ from rejoinder.events import (
     ThinkingDelta,
     ToolCallFailed,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput, RunOptions
+from rejoinder.generated import (
+    CommonOptions,
+    Decisions,
+    NoItems,
+    NoState,
+    Result,
+    RunInput,
+)
 
 class _HelpdeskRun(AgentOutcome[str]):
     agent: Literal["Helpdesk"]
@@ -40,6 +47,7 @@ class _HelpdeskRun(AgentOutcome[str]):
     """Linked runs that completed, in call order."""
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> str: ...
     @overload_
     def calls(
@@ -88,19 +96,24 @@ class HelpdeskTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> HelpdeskResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> HelpdeskOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> HelpdeskOutcome: ...
     async def resume(
         self,
@@ -116,7 +129,9 @@ class HelpdeskTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> _HelpdeskStream: ...
     def stream_resume(
         self,

@@ -11,7 +11,16 @@
 # fmt: off
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, Self, TypeAlias, Unpack, overload as overload_
+from typing import (
+    Any,
+    Literal,
+    NotRequired,
+    Self,
+    TypeAlias,
+    TypedDict,
+    Unpack,
+    overload as overload_,
+)
 
 from rejoinder import (
     AgentCancelled,
@@ -32,11 +41,11 @@ from rejoinder.events import (
 )
 from rejoinder.generated import (
     AgentState,
+    CommonOptions,
     Decisions,
     NoItems,
     Result,
     RunInput,
-    RunOptions,
 )
 
 class ChatState(AgentState):
@@ -65,6 +74,12 @@ class _ChatRun(AgentOutcome[str]):
     ) -> Sequence[ToolResponse[Result]]: ...
     @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+
+class _ChatGivenState(TypedDict):
+    _summary: NotRequired[str]
+    _summary_covers: NotRequired[int]
+    _summary_made_at: NotRequired[int]
+    _summary_checksum: NotRequired[int]
 
 class _ChatStream(RunStream[Any, Any]):
     @property
@@ -105,19 +120,24 @@ class ChatTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: _ChatGivenState | None = None,
+        **start: Unpack[CommonOptions],
     ) -> ChatResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: _ChatGivenState | None = None,
+        **start: Unpack[CommonOptions],
     ) -> ChatOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: _ChatGivenState | None = None,
+        **start: Unpack[CommonOptions],
     ) -> ChatOutcome: ...
     async def resume(
         self,
@@ -133,7 +153,9 @@ class ChatTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: _ChatGivenState | None = None,
+        **start: Unpack[CommonOptions],
     ) -> _ChatStream: ...
     def stream_resume(
         self,

@@ -34,11 +34,12 @@ from rejoinder.events import (
     ToolCallFailed,
 )
 from rejoinder.generated import (
+    CommonOptions,
     Decisions,
     NoItems,
+    NoState,
     Result,
     RunInput,
-    RunOptions,
     UnfinishedAgent,
 )
 from research import Brief, Report
@@ -51,6 +52,7 @@ class _ResearcherRun(AgentOutcome[str]):
     """Linked runs that completed, in call order."""
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> str: ...
     @overload_
     def calls(
@@ -68,6 +70,7 @@ class _SummariserRun(AgentOutcome[str]):
     """Linked runs that completed, in call order."""
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> str: ...
     @overload_
     def calls(
@@ -87,6 +90,7 @@ class _ResearchRun(AgentOutcome[Report]):
         ResearchResearcherUnfinished | ResearchSummariserUnfinished
     ]
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> Report: ...
     @overload_
     def calls(
@@ -162,19 +166,24 @@ class ResearcherTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> ResearcherResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> ResearcherOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> ResearcherOutcome: ...
     async def resume(
         self,
@@ -190,7 +199,9 @@ class ResearcherTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> _ResearcherStream: ...
     def stream_resume(
         self,
@@ -239,19 +250,24 @@ class SummariserTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> SummariserResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> SummariserOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> SummariserOutcome: ...
     async def resume(
         self,
@@ -267,7 +283,9 @@ class SummariserTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> _SummariserStream: ...
     def stream_resume(
         self,
@@ -316,19 +334,24 @@ class ResearchTypes(Workflow[Report, Brief]):
         input: RunInput[Brief],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> ResearchResponse: ...
     async def run(
         self,
         input: RunInput[Brief],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> ResearchOutcome: ...
     def run_sync(
         self,
         input: RunInput[Brief],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> ResearchOutcome: ...
     async def resume(
         self,
@@ -344,7 +367,9 @@ class ResearchTypes(Workflow[Report, Brief]):
         self,
         input: RunInput[Brief],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> _ResearchStream: ...
     def stream_resume(
         self,

@@ -37,7 +37,14 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput, RunOptions
+from rejoinder.generated import (
+    CommonOptions,
+    Decisions,
+    NoItems,
+    NoState,
+    Result,
+    RunInput,
+)
 
 class DeskLookupOrderCall(ToolResponse[Order]):
     """Find one of the caller's orders."""
@@ -92,6 +99,7 @@ class _DeskRun(AgentOutcome[str]):
     """Linked runs that completed, in call order."""
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> str: ...
     @overload_
     def calls(
@@ -159,19 +167,24 @@ class DeskTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> DeskResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> DeskOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> DeskOutcome: ...
     async def resume(
         self,
@@ -187,7 +200,9 @@ class DeskTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> _DeskStream: ...
     def stream_resume(
         self,

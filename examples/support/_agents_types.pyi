@@ -41,11 +41,12 @@ from rejoinder.events import (
     ToolCallStart,
 )
 from rejoinder.generated import (
+    CommonOptions,
     Decisions,
     NoItems,
+    NoState,
     Result,
     RunInput,
-    RunOptions,
     UnfinishedAgent,
 )
 from shop import Order, Receipt
@@ -103,6 +104,7 @@ class _BillingRun(AgentOutcome[Verdict]):
     """Linked runs that completed, in call order."""
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> Verdict: ...
     @overload_
     def calls(
@@ -173,6 +175,7 @@ class _SupportRun(AgentOutcome[str]):
     """Linked runs that completed, in call order."""
     unfinished_agents: Sequence[SupportBillingUnfinished]
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> str: ...
     @overload_
     def calls(
@@ -252,19 +255,24 @@ class BillingTypes(BaseAgent[Verdict, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> BillingResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> BillingOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> BillingOutcome: ...
     async def resume(
         self,
@@ -280,7 +288,9 @@ class BillingTypes(BaseAgent[Verdict, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> _BillingStream: ...
     def stream_resume(
         self,
@@ -329,19 +339,24 @@ class SupportTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> SupportResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> SupportOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> SupportOutcome: ...
     async def resume(
         self,
@@ -357,7 +372,9 @@ class SupportTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> _SupportStream: ...
     def stream_resume(
         self,

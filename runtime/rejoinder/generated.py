@@ -13,14 +13,16 @@ from pydantic import BaseModel, GetPydanticSchema
 from rejoinder_compiler.api import UNIONS, DeclarationError, compiled, early_class
 from rejoinder_compiler.emit.stubs.naming import MIXIN, source_of
 
-from ._declare.agent import _BASES, Decisions, RunInput, RunOptions
+from ._declare.agent import _BASES, CommonOptions, Decisions, RunInput, RunOptions
 from ._declare.import_finder import frames
 from ._types.outcomes import AgentState, UnfinishedAgent
 
 __all__ = [
     "AgentState",
+    "CommonOptions",
     "Decisions",
     "NoItems",
+    "NoState",
     "Result",
     "RunInput",
     "RunOptions",
@@ -38,6 +40,11 @@ if TYPE_CHECKING:
         def __getitem__(self, index: "slice[Any, Any, Any]") -> Sequence[Never]: ...  # type: ignore[override]
         def __len__(self) -> int: ...
         def __eq__(self, other: object) -> bool: ...
+
+    class NoState:
+        """This agent declares no state, so reading it from an outcome is an error."""
+
+        def __get__(self, outcome: None, owner: type) -> "NoState": ...
 
 
 def live_type(

@@ -2,11 +2,12 @@
 
 import sys
 from collections.abc import Awaitable, Callable
+from types import FunctionType
 from typing import Any, Protocol, TypeAlias, TypeVar, overload
 
 from rejoinder_compiler.api import HOOK_MARK, HookKind, HookOptions, unwrap_member
 
-from ._declare.tools import note_mark
+from ._declare.tools import copy_of, note_mark
 from .messages import AssistantMessage
 from .model import ModelRequest
 
@@ -77,7 +78,10 @@ def _mark(method: Any, kind: HookKind, *, tree: bool = False, stream: bool = Fal
         function = unwrap_member(member)
         if not callable(function):
             raise TypeError(f"@hook.{kind} takes a method, not {type(member).__name__}")
-        note_mark(caller, function)
+        is_own_method = note_mark(caller, function, f"hook.{kind}")
+        if isinstance(function, FunctionType) and not is_own_method:  # it may serve as another hook too
+            member = copy_of(member)
+            function = unwrap_member(member)
         marks = vars(function).get(HOOK_MARK, ())
         setattr(function, HOOK_MARK, (*marks, HookOptions(kind, tree, stream)))
         return member

@@ -4,7 +4,7 @@ from typing import assert_type
 
 from pydantic import BaseModel
 
-from rejoinder import BaseAgent, Context, tool
+from rejoinder import BaseAgent, Context, Workflow, hook, link, state, tool
 
 
 class Verdict(BaseModel):
@@ -53,3 +53,38 @@ async def main(billing: Billing) -> Support.Response:
     print(outcome.final_output)  # mistake: it may be paused
     print(Support())  # mistake: a missing link
     return response
+
+
+class Triage(BaseAgent[str | Verdict]):
+    billing: Billing = link(handoff=True)
+    support: Support | None = link(default=None, offered=False)
+    tries: int = state()
+
+    @hook.input
+    def count(self, input: str) -> None:
+        assert_type(self.tries, int)
+
+
+class Refunds(Workflow[int, Verdict]):
+    billing: Billing
+
+    @tool
+    async def note(self, text: str, context: Context = Context()) -> int:
+        return len(context.call_id)
+
+    async def flow(self, input: Verdict) -> int:
+        assert_type((await self.billing("hello")).final_output, Verdict)
+        return assert_type(await self.note("done"), int)
+
+
+class Careless(Workflow[int]):
+    async def flow(self, input: str) -> str:  # mistake: not its output
+        return input
+
+
+async def own_code(billing: Billing) -> None:
+    outcome = await Triage(billing=billing).run("hello", history=[], state={"tries": 1})
+    print(outcome.state.tries)
+    assert_type((await Refunds(billing=billing)(Verdict(refunded=True))).final_output, int)
+    print(Triage())  # mistake: a handoff is still required
+    print(Triage(billing=billing, tries=1))  # mistake: state belongs to a run

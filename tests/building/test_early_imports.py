@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from building.projects import python, write
+from building.projects import copy_built, python, write
 
 BILLING = """\
 from rejoinder import BaseAgent
@@ -124,3 +124,20 @@ def test_use_before_the_agent_is_defined_is_an_error(built):
     file = built / "shop.py"
     write(file, file.read_text("utf-8").replace("EARLY = ", "ClerkResponse.model_json_schema()\nEARLY = "))
     assert "`ClerkResponse` is used before its agent is defined" in python(built, "shop.py").stderr
+
+
+STATE_USE = """
+import pickle
+from market.shop import Critic, Shop, ShopState, size_of
+from rejoinder.testing import ScriptedModel, call
+model = ScriptedModel([[call("add", sku="lid")], "done"])
+outcome = Shop(model=model, critic=Critic(model=ScriptedModel(["5"]))).run_sync("go")
+assert type(outcome.state) is ShopState and size_of(outcome.state) == 1
+assert outcome.model_dump()["state"] == {"cart": {"items": ["lid"]}}
+assert pickle.loads(pickle.dumps(outcome)).state.visits == outcome.state.visits == 2
+"""
+
+
+def test_the_class_of_an_agents_state(tmp_path):
+    done = python(copy_built("own_code", tmp_path), "-c", STATE_USE)
+    assert done.returncode == 0, done.stderr

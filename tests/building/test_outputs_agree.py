@@ -11,10 +11,13 @@ from building.projects import SAMPLES, copy_built, python, write
 STUBS_AND_MODELS = """
 import ast, importlib, json, pathlib, sys
 from pydantic import BaseModel
+from rejoinder import AgentOutcome
 from rejoinder.contracts import export
+from rejoinder.generated import AgentState
 from rejoinder_compiler.emit.stubs.printing import readable
 sys.path[:0] = ["src", "vendor"]
 models, exports = {}, {}
+EMPTY = ("NoItems", "NoState")
 for stub in pathlib.Path().rglob("*.pyi"):
     module = importlib.import_module(".".join(stub.with_suffix("").parts).removeprefix("src."))
     nodes = ast.parse(stub.read_bytes()).body
@@ -30,7 +33,14 @@ for stub in pathlib.Path().rglob("*.pyi"):
     for name, node in classes.items():
         live = None if name.startswith("_") else getattr(module, name)
         if live and issubclass(live, BaseModel):
-            fields = {key: hint for key, hint in own(node).items() if ast.unparse(hint) != "NoItems"}
+            fields = {key: hint for key, hint in own(node).items() if ast.unparse(hint) not in EMPTY}
+            if isinstance(agent := getattr(live, "__rejoinder_agent__", None), type):
+                states = agent.__rejoinder__.ir.states
+                if issubclass(live, AgentState):  # a private one is typed, and is no field
+                    for each in (each for each in states if not each.public):
+                        assert ast.unparse(fields.pop(each.name)) == readable(each.type.annotation)
+                elif states and issubclass(live, AgentOutcome) and not any(each.public for each in states):
+                    fields.pop("state", None)
             inherited = getattr(live.__base__, "__pydantic_fields__", {})
             assert {*fields, *inherited} == {*live.model_fields}, name
             for key, info in live.model_fields.items():
@@ -74,7 +84,15 @@ console.log(JSON.stringify(files.map((file) => Object.fromEntries(
 ))));
 """
 
-PRIVATE = {"SupportAuditCall", "SeniorAuditCall"}
+HOOKED = {"Counting", "Shop", "Outlet", "Drafting", "Article"}
+PRIVATE = {
+    "SupportAuditCall",
+    "SeniorAuditCall",
+    "CountingState",
+    "CriticState",
+    "DraftingState",
+    "ArticleState",
+}
 
 
 def shape(schema, definitions, depth=2):
@@ -99,12 +117,17 @@ def shape(schema, definitions, depth=2):
     return [fields]
 
 
-def with_open_kinds(definitions):
-    """The one intended difference: a reader of an export must take a later release's kinds of failure."""
+def with_open_kinds(definitions, agents):
+    """The intended difference: an export takes any kind of failure, and lists a feature's if it is used."""
+    is_used = {
+        "blocked": not HOOKED.isdisjoint(agents),
+        "diverged": any(each.get("is_workflow") for each in agents.values()),
+    }
     definitions = copy.deepcopy(definitions)
     for name in definitions.keys() & {"Failure", "FailedCall"}:
         fields = definitions[name]["properties"]
-        fields["kind"] = {"anyOf": [fields["kind"], {"type": "string"}]}
+        listed = [kind for kind in fields["kind"]["enum"] if is_used.get(kind, True)]
+        fields["kind"] = {"anyOf": [{"enum": listed}, {"type": "string"}]}
     return definitions
 
 
@@ -132,8 +155,9 @@ def test_every_field_of_every_class(case, tmp_path, node_tools):
     compared = set()
     for (contract, _), typescript in zip(exports.values(), json.loads(done.stdout), strict=True):
         definitions = contract["$defs"]
+        agents = json.loads(contract["$comment"])["x-rejoinder"]["agents"]
         for name in models.keys() & definitions:
-            live = fields_of(shape(models[name], with_open_kinds(models[name].get("$defs", {}))))
+            live = fields_of(shape(models[name], with_open_kinds(models[name].get("$defs", {}), agents)))
             # A field with a default is dumped like any other.
             live = {key.removesuffix("?"): field for key, field in live.items()}
             assert fields_of(shape(definitions[name], definitions)) == live, name

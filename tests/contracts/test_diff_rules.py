@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import hashlib
 import re
 from decimal import Decimal
 from pathlib import Path
@@ -12,9 +13,9 @@ import pytest
 from pydantic import BaseModel, Discriminator, Field
 from typing_extensions import TypedDict
 
-from contracts.making import agent, gated, model, plain, with_answer
+from contracts.making import agent, gated, model, plain, private, public, with_answer
 from random_agents import make_tool
-from rejoinder import BaseAgent, CheckpointError, tool
+from rejoinder import BaseAgent, CheckpointError, Workflow, hook, link, tool
 from rejoinder.contracts import RULES, diff
 from rejoinder.testing import ScriptedModel, call
 
@@ -79,6 +80,8 @@ INPUT_CASES = [
     ("limit-tightened", ".a", model(a=at_most(6)), model(a=at_most(5))),
 ]
 FIND, BILLING = "Shop.tool_responses[find]", "Shop.agent_responses[billing]"
+CART = "Shop.state.cart"
+CART_DIGEST = hashlib.sha256(b'"cart"').hexdigest()[:16]
 AGENT_CASES = [
     ([("tool-added", FIND)], agent(), agent(find=plain())),
     ([("tool-added", FIND)], agent(pay=gated()), agent(pay=gated(), find=gated())),
@@ -123,6 +126,62 @@ AGENT_CASES = [
         [("paused-required-field-added", "BillingInput.b")],
         agent(billing=agent("Billing", input=model(a=int), pay=gated())),
         agent(billing=agent("Billing", input=model(a=int, b=int), pay=gated())),
+    ),
+    ([("state-added", CART), ("event-added", "ShopEvent[state_changed]")], agent(), agent(cart=public(int))),
+    (
+        [("state-added", CART)],
+        agent(a=public(str), cart=private(int)),
+        agent(a=public(str), cart=public(int)),
+    ),
+    ([("field-removed", "Shop.state")], agent(cart=public(int)), agent()),
+    ([("field-removed", CART)], *(agent(a=public(str), cart=each(int)) for each in (public, private))),
+    (
+        [("type-changed", CART), ("stored-state-changed", CART)],
+        *(agent(cart=public(each)) for each in (int, str)),
+    ),
+    (
+        [("stored-state-changed", f"{CART}.b")],
+        *(agent(cart=public(each)) for each in (model(a=int), model(a=int, b=int))),
+    ),
+    ([], *(agent(cart=public(each)) for each in (model(a=int), model(a=int, b=(int, 0))))),
+    (
+        [("stored-private-state-changed", f"Shop.state.(private {CART_DIGEST})")],
+        *(agent(cart=private(model(lines=list[model("Line", a=each)]))) for each in (int, str)),
+    ),
+    (
+        [("field-removed", "Shop.state"), ("stored-private-state-changed", CART)],
+        agent(cart=public(int)),
+        agent(cart=private(str)),
+    ),
+    (
+        [],
+        agent(cart=private(model(a=model("A", x=int), title=model("B", y=Literal[1, 2])))),
+        agent(cart=private(model("Bag", title=model("C", y=Literal[2, 1]), a=model("D", x=int)))),
+    ),
+    ([], agent(a=private(int)), agent(b=private(str))),
+    ([], *(agent(billing=agent("Billing", cart=private(each))) for each in (int, str))),
+    (
+        [("stored-state-changed", f"{BILLING}.state.cart")],
+        *(agent(billing=agent("Billing", pay=gated(), cart=public(each))) for each in (float, int)),
+    ),
+    *(
+        ([("paused-link-changed", BILLING)], agent(billing=(linked, old)), agent(billing=(linked, new)))
+        for old, new in [
+            (link(), link(handoff=True)),
+            (link(handoff=True), link()),
+            (link(), link(offered=False)),
+        ]
+    ),
+    ([], agent(billing=(linked, link(offered=False))), agent(billing=linked)),
+    ([], agent(billing=agent("Billing")), agent(billing=(agent("Billing"), link(handoff=True)))),
+    ([("paused-workflow-changed", "Shop")], agent(billing=linked), agent(base=Workflow, billing=linked)),
+    ([("paused-workflow-changed", "Shop")], agent(base=Workflow, billing=linked), agent(billing=linked)),
+    ([], agent(), agent(base=Workflow)),
+    ([], agent(), agent(check=hook.output(lambda self, output: None))),
+    (
+        [("event-added", "ShopEvent[output_rejected]")],
+        agent(),
+        agent(check=hook.output(stream=True)(lambda self, output: None)),
     ),
 ]
 
@@ -261,6 +320,15 @@ async def test_a_break_for_paused_runs_is_real(new):
     assert "paused runs" in {change.affects for change in diff(before, after).breaking}
     with pytest.raises(CheckpointError):
         after.restore(paused.checkpoint())
+
+
+@pytest.mark.parametrize("kind", [public, private])
+async def test_a_break_for_stored_conversations_is_real(kind):
+    before, after = agent(cart=kind(list)), agent(cart=kind(int))
+    outcome = await before(model=ScriptedModel(["done"])).run("go")
+    assert "stored conversations" in {change.affects for change in diff(before, after).breaking}
+    with pytest.raises(CheckpointError):
+        after.restore(outcome.checkpoint())
 
 
 UNJUDGED = [

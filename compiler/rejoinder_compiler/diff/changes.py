@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from ..json_schema.files import json_text
 
-Audience: TypeAlias = Literal["readers", "callers", "paused runs"]
+Audience: TypeAlias = Literal["readers", "callers", "paused runs", "stored conversations"]
 Severity: TypeAlias = Literal["breaking", "notice"]
 
 PREFIXES: dict[Audience, str] = {"readers": "", "callers": "input-", "paused runs": "paused-"}
@@ -18,8 +18,17 @@ _BREAKS = """
     field-removed field-renamed field-made-optional field-added-to-closed type-changed made-nullable
     constant-changed enum-value-added variant-added limit-loosened tool-removed link-removed
     paused-tool-removed paused-link-removed paused-wait-removed paused-agent-renamed
+    paused-link-changed paused-workflow-changed stored-state-changed stored-private-state-changed
 """.split()  # noqa: SIM905
-_NOTICES = ("tool-added", "link-added", "wait-added", "input-field-ignored", "paused-earlier-call")
+_NOTICES = (
+    "tool-added",
+    "link-added",
+    "wait-added",
+    "state-added",
+    "event-added",
+    "input-field-ignored",
+    "paused-earlier-call",
+)
 
 UNJUDGED = "cannot-judge"
 RULES: dict[str, Severity] = {
@@ -43,7 +52,7 @@ class Change:
 
     def __str__(self) -> str:
         verb = "breaks" if self.severity == "breaking" else "notice for"
-        verb = "may break" if self.rule == UNJUDGED else verb
+        verb = "may break" if self.rule in (UNJUDGED, "stored-private-state-changed") else verb
         return f"{self.path}: {self.message} ({verb} {self.affects}) [{self.rule}]"
 
 

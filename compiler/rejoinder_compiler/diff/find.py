@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ..emit.contracts.document import digest
 from ..json_schema.keywords import Schema
-from .changes import Change
+from .changes import UNJUDGED, Audience, Change
 from .comparison import Comparison
 from .judge import Judge
 from .shapes import Shapes
@@ -36,11 +37,13 @@ def find_changes(old: Stored, new: Stored) -> list[Change]:
 
     changes = [change for place in places for change in _members(place, pausing)]
     renamed = old.manifest.agents.keys() != new.manifest.agents.keys()
-    grown = renamed or any(change.severity == "notice" for change in changes)
+    grown = renamed or any(change.severity == "notice" and change.rule != "state-added" for change in changes)
     reading = Comparison(Judge(*shapes, "readers", grown=grown))
     changes += reading.changes(old.root, new.root, top.path)
     changes += compare(reading, old.manifest.event, new.manifest.event)
     changes += compare(Comparison(Judge(*shapes, "callers")), top.old.input, top.new.input)
+    stored = Comparison(Judge(*shapes, "paused runs"))
+    changes += _state_changes(top, "stored conversations", stored, old, new)
     if not top.can_pause:
         return changes
 
@@ -57,6 +60,8 @@ def find_changes(old: Stored, new: Stored) -> list[Change]:
     for ref in sorted(old_outputs.keys() & new_outputs.keys()):
         changes += map(_as_earlier_call, results.changes(old_outputs[ref], new_outputs[ref], f"{ref}.output"))
     for place in places:
+        if place is not top:  # a link's state lasts for one call, which only a paused run still needs
+            changes += _state_changes(place, "paused runs", stored, old, new)
         if place.can_pause:
             changes += compare(inputs, place.old.input, place.new.input)
         for name, tool in place.old.tools.items():
@@ -75,6 +80,23 @@ def _outputs(contract: Stored) -> dict[str, Schema]:
         for fields in records
         if fields.keys() >= {"tool_ref", "raw_kwargs", "output"}
     }
+
+
+def _state_changes(
+    place: _Place, affects: Audience, comparison: Comparison, old: Stored, new: Stored
+) -> Iterator[Change]:
+    """A stored value that no longer fits its state's type keeps the conversation from going on."""
+    names = {digest(name): name for name in place.old.public_state | place.new.public_state}
+    for key, shape in sorted(place.old.state_digests.items()):
+        name = names.get(key, "")
+        path = f"{place.path}.state.{name or f'(private {key})'}"
+        if (before := place.old.public_state.get(name)) and (after := place.new.public_state.get(name)):
+            for change in comparison.changes(old.definitions[before], new.definitions[after], path):
+                rule = change.rule if change.rule == UNJUDGED else "stored-state-changed"
+                yield replace(change, rule=rule, affects=affects)
+        elif place.new.state_digests.get(key, shape) != shape:
+            message = "its type has changed, and is not published; check that it takes the stored values"
+            yield Change("stored-private-state-changed", affects, path, message)
 
 
 def _as_earlier_call(change: Change) -> Change:
@@ -130,3 +152,22 @@ def _members(place: _Place, pausing: set[str]) -> Iterator[Change]:
         yield Change("link-removed", "readers", path, "the link was removed")
         if old.links[name] in pausing:
             yield Change("paused-link-removed", "paused runs", path, "a run may be waiting inside it")
+    for name in sorted(old.links.keys() & new.links.keys()):
+        before_use, after_use = _use_of(old, name), _use_of(new, name)
+        # A link that a tool runs cannot keep a run waiting.
+        if old.links[name] in pausing and before_use not in (after_use, "not offered"):
+            message = f"was {before_use}, and is now {after_use}, yet a run may be waiting inside it"
+            yield Change(
+                "paused-link-changed", "paused runs", f"{place.path}.agent_responses[{name}]", message
+            )
+    for name in sorted(new.public_state.keys() - old.public_state.keys()):
+        yield Change("state-added", "readers", f"{place.path}.state.{name}", "the public state is new")
+    if place.can_pause and old.is_workflow != new.is_workflow:
+        message = f"is {'now' if new.is_workflow else 'no longer'} a workflow, so a paused run cannot go on"
+        yield Change("paused-workflow-changed", "paused runs", place.path, message)
+
+
+def _use_of(agent: StoredAgent, link: str) -> str:
+    if link in agent.handoffs:
+        return "a handoff"
+    return "not offered" if link in agent.not_offered and not agent.is_workflow else "an ordinary link"

@@ -20,6 +20,7 @@ Pair: TypeAlias = tuple[Schema, Schema] | tuple[Shape, Shape]
 """A source and a target."""
 
 _TEXT: Schema = {"type": ["string"]}
+_OPTIONAL_EVENTS = ('"state_changed"', '"output_rejected"')
 _MIRRORED = {
     "field-made-optional": "field-made-required",
     "made-nullable": "null-refused",
@@ -102,6 +103,8 @@ class Judge:
         if match:
             is_outcome = tag == "status" and "run_id" in shape.fields
             yield Demand("" if is_outcome else f"[{json.loads(value)}]", [(shape, match)])
+        elif self._outward and value in _OPTIONAL_EVENTS and {"run_id", "link_path"} <= shape.fields.keys():
+            yield Finding("event-added", "the event is new", f"[{json.loads(value)}]")
         elif not (self._grown and _stands_for_calls(shape, tag, value)):
             member = f"the member whose `{tag}` is {value}"
             yield self._find("variant-added", f"{member} is new", f"{member} is gone")

@@ -68,6 +68,13 @@ class StoredAgent(BaseModel, strict=True):
     input: str
     tools: dict[str, StoredTool]
     links: dict[str, str]
+    is_workflow: bool = False
+    handoffs: list[str] = []
+    not_offered: list[str] = []
+    public_state: dict[str, str | None] = {}
+    """The definition that a stored value must fit, if it is published."""
+    state_digests: dict[str, str] = {}
+    """Of each state's type, by the digest of its name. Private state is here alone."""
 
 
 class Manifest(BaseModel, strict=True):
@@ -129,6 +136,7 @@ def _check_names(contract: Stored) -> None:
     for agent in manifest.agents.values():
         agents += agent.links.values()
         used += [agent.input, *(tool.arguments for tool in agent.tools.values())]
+        used += [name for name in agent.public_state.values() if name is not None]
     for schema in (contract.root, *contract.definitions.values()):
         used += names_in(schema)
     if "$ref" not in contract.root:

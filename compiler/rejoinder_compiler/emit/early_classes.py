@@ -54,6 +54,7 @@ def prefer_early_class(model: type[Any]) -> type[Any]:
         *_LATE_ATTRIBUTES,
         "__doc__",
         "__annotations__",
+        "__reduce__",
         "__rejoinder_agent__",
         "__rejoinder_source__",
     ):

@@ -75,6 +75,21 @@ def deeper_stack(frames: int = 100) -> Iterator[None]:
             sys.setrecursionlimit(sys.getrecursionlimit() - frames)
 
 
+def _reduce(instance: Any) -> tuple[Any, ...]:
+    """pickle finds a class by its module and name, but a generated one is found through its agent."""
+    cls = type(instance)
+    address = (cls.__rejoinder_agent__, cls.__name__) if "__rejoinder_agent__" in vars(cls) else (cls,)
+    return empty_instance, address, instance.__getstate__()
+
+
+def empty_instance(owner: Model, name: str = "") -> Any:
+    """Of the agent's class of this name, or of `owner` itself. Pickles refer to this function by name."""
+    cls: Any = owner.__rejoinder__.models.find(name) if name else owner
+    if cls is None:
+        raise TypeError(f"{owner.__name__} no longer has a type called {name}")
+    return object.__new__(cls)
+
+
 class _LazyUnion:
     """Makes the members' classes only when pydantic asks for the field's schema."""
 
@@ -200,6 +215,7 @@ class Models:
             **fields,
         )
         made.__rejoinder_agent__ = described.agent.cls  # whose `find` gives it
+        made.__reduce__ = _reduce  # type: ignore[assignment]
         if described.kind in STATUSES:
             made.__rejoinder_source__ = self._owner
         elif isinstance(described.source, Tool):

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args, get_origin
 from ..diagnostics import Location
 from ..ir import declared as ir
 from ..values.value_type import ValueType
-from .problems import Problems
+from .problems import Problems, spelling_of
 from .signatures import members_of
 
 
@@ -14,11 +14,12 @@ def check_answers(agent: ir.Agent, output_of: Callable[[type], ValueType | None]
     for what, option, given, location, at in _answers(agent, output_of):
         if agent.is_workflow:
             message = f"{what} has `{option}`, but a workflow answers with what `flow` returns"
-            problems.add("invalid-option", location, message, "drop it, and return that result", at=at)
+            problems.add("invalid-workflow", location, message, "drop it, and return that result", at=at)
         elif given and not _fits(given.annotation, agent.output.annotation):
-            shown = getattr(given.annotation, "__name__", given.annotation)
+            shown = spelling_of(given.annotation)
             message = f"{what} answers with `{shown}`, which does not fit the output of `{agent.name}`"
-            fix = f"add that type to the output, as in `BaseAgent[str | {shown}]`, or drop `{option}`"
+            wider = f"{spelling_of(agent.output.annotation)} | {shown}"
+            fix = f"add that type to the output, as in `BaseAgent[{wider}]`, or drop `{option}`"
             problems.add("answer-type", location, message, fix, at=at)
         elif hook := next((each for each in agent.hooks if each.kind == "output"), None):
             message = f"{what} answers by itself, so its record would show what `{hook.method}` refuses"
@@ -34,8 +35,13 @@ def _answers(
             yield f"tool `{tool.ref}`", "final=True", tool.returns, tool.location, "@"
     for link in agent.links:
         if link.handoff:
-            what, at = f"link `{agent.name}.{link.name}`", rf"^\s*{link.name}\s*:"
-            yield what, "handoff=True", output_of(link.target), link.location, at
+            yield (
+                f"link `{agent.name}.{link.name}`",
+                "handoff=True",
+                output_of(link.target),
+                link.location,
+                "",
+            )
 
 
 def _fits(inner: Any, outer: Any) -> bool:

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from ..diagnostics import Location
 from ..ir.declared import HookKind
 from .scopes import Frames
 
 TOOL_MARK = "__rejoinder_tool__"
 HOOK_MARK = "__rejoinder_hook__"
 MARKED_NAMES = "__rejoinder_marked__"
-"""In a class's namespace: the code and offset of each `@tool` and `@hook`, by the method's name."""
+"""In a class's namespace: the code and offset of each `@tool` and `@hook`, by method and decorator."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,14 +36,18 @@ class HookOptions(NamedTuple):
 
 
 class LinkOptions(NamedTuple):
+    location: Location
     default: Any
-    description: str
-    offered: bool
-    handoff: bool
+    description: str = ""
+    offered: bool = True
+    handoff: bool = False
 
 
 class StateOptions:
-    def __init__(self, default: Any, factory: Callable[[], Any] | None, public: bool) -> None:
+    def __init__(
+        self, location: Location, default: Any, factory: Callable[[], Any] | None, public: bool
+    ) -> None:
+        self.location = location
         self.default = default
         self.factory = factory
         self.public = public

@@ -1,17 +1,14 @@
 """Reads `@hook` methods into the IR."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from typing_extensions import is_protocol
-
-from ..diagnostics import Location
 from ..ir import declared as ir
-from . import scopes
-from .declarations import HookOptions
-from .problems import Problems
-from .signatures import without_none
+from .callbacks import Callback
+from .declarations import HOOK_MARK, HookOptions
+from .hierarchy import Hierarchy
+from .signatures import unwrap_member, without_none
 
 _PARAMETERS = {
     "input": ("input",),
@@ -21,70 +18,54 @@ _PARAMETERS = {
 }
 
 
-def read_hook(
-    label: str,
-    member: Any,
-    options: HookOptions,
-    subject: Any,
-    local_names: Mapping[str, Any],
-    context: type,
-    fallback: Location,
-    problems: Problems,
-) -> ir.Hook:
-    """`label` is `Agent.method`, and `subject` is the type of what the hook is given."""
-    function = inspect.unwrap(getattr(member, "__func__", member))
-    code = getattr(function, "__code__", None)
-    location = Location(code.co_filename, code.co_firstlineno) if code else fallback
+def read_hooks(agent: Hierarchy, given: Mapping[str, Any], tools: Sequence[ir.Tool]) -> Iterator[ir.Hook]:
+    """In the order in which they are entered. `given` has the type that each kind of hook is given."""
+    # An override stays a hook in its parent's place: a missed decorator must not drop a guard.
+    marked: dict[str, tuple[type, tuple[HookOptions, ...]]] = {}
+    for owner in filter(agent.owners.__contains__, _as_written(agent.cls)):
+        for name, member in vars(owner).items():
+            if marks := getattr(unwrap_member(member), "__dict__", {}).get(HOOK_MARK):
+                marked[name] = marked.get(name, (owner,))[0], marks
+    # What is outside on the way in comes last on the way out.
+    outwards = sorted(marked, key=lambda name: agent.cls.__mro__.index(marked[name][0]))
+    for is_output, ordered in ((False, marked), (True, outwards)):
+        for name in ordered:
+            for options in marked[name][1] if callable(getattr(agent.cls, name)) else ():
+                if (options.kind == "output") == is_output:
+                    is_tool = any(tool.method == name for tool in tools)
+                    yield _read_hook(agent, name, options, given.get(options.kind, Any), is_tool)
+
+
+def _read_hook(agent: Hierarchy, name: str, options: HookOptions, given: Any, is_tool: bool) -> ir.Hook:
+    method = Callback(agent, name, "invalid-hook", f"{options.kind} hook `{agent.name}.{name}`")
     wanted = _PARAMETERS[options.kind]
-    given = [*scopes.signature(function).parameters.values()][not isinstance(member, staticmethod) :]
-
-    def report(problem: str, fix: str) -> None:
-        problems.add("invalid-hook", location, f"{options.kind} hook `{label}` {problem}", fix, at=r"\bdef\b")
-
-    def hint(parameter: inspect.Parameter) -> Any:
-        try:
-            written = Any if parameter.annotation is parameter.empty else parameter.annotation
-            return scopes.evaluate(written, getattr(function, "__globals__", {}), local_names)
-        except Exception:  # only a type checker needs it
-            return Any
-
-    extra = given[len(wanted) :]
-    if (
-        len(given) < len(wanted)
-        or len(extra) > 1
-        or any(each.kind > each.POSITIONAL_OR_KEYWORD for each in given[: len(wanted)])
-        or any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD, each.POSITIONAL_ONLY) for each in extra)
-        or any(without_none(hint(each)) not in ((context,), (Any,)) for each in extra)
-    ):
-        report(
-            "has the wrong parameters", f"take `(self, {', '.join(wanted)})`, and perhaps a `Context` last"
-        )
-    elif _excludes(hint(given[0]), subject):
-        shown = getattr(subject, "__name__", subject)
-        report(f"cannot take what it is given, a `{shown}`", f"annotate `{given[0].name}` as `{shown}`")
-    if "proceed" in wanted and not inspect.iscoroutinefunction(function):
-        report("is not async, so it cannot await `proceed`", "make it `async def`")
-    elif inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        report("yields, so its body would never run", "return in place of yielding")
-    takes_text = bool(given) and hint(given[0]) is str
-    return ir.Hook(
-        label.rpartition(".")[2],
-        options.kind,
-        options.tree,
-        options.stream,
-        extra[0].name if extra else None,
-        takes_text,
-        location,
-    )
+    contexts = (each.name for each in method.parameters[len(wanted) :] if _is_context(agent, method, each))
+    context = next(contexts, None)
+    if is_tool:
+        method.report("is also a tool, so the model could call it", "write two methods")
+    elif hasattr(agent.bases.agent, name):
+        agent.report_shadowing("hook", name, method.location, "rename the method", r"\bdef\b")
+    if method.takes(*wanted, **({context: None} if context else {})):
+        method.check_first_parameter(given)
+    else:
+        fix = f"take `(self, {', '.join(wanted)})`, and perhaps a `Context` last"
+        method.report("has the wrong parameters", fix)
+    if inspect.isgeneratorfunction(method.function) or inspect.isasyncgenfunction(method.function):
+        method.report("yields, so its body would never run", "return in place of yielding")
+    elif "proceed" in wanted and not method.is_async:
+        method.report("is not async, so it cannot await `proceed`", "make it `async def`")
+    takes_text = bool(method.parameters) and method.hint(method.parameters[0]) is str
+    return ir.Hook(name, options.kind, options.tree, options.stream, context, takes_text, method.location)
 
 
-def _excludes(declared: Any, given: Any) -> bool:
-    """Whether no value of one plain class can be of the other. Finer points are a type checker's."""
-    classes: Sequence[Any] = (*without_none(declared), *without_none(given))
-    if not all(isinstance(each, type) and each is not Any and not is_protocol(each) for each in classes):
+def _is_context(agent: Hierarchy, method: Callback, parameter: inspect.Parameter) -> bool:
+    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
         return False
-    return not any(
-        a in b.__mro__ or b in a.__mro__ or inspect.isabstract(a)
-        for a in without_none(declared)
-        for b in without_none(given)
-    )
+    if (hint := method.hint(parameter)) is Any:  # there is none, or it is imported for checkers alone
+        return parameter.default is parameter.empty or "Context" in str(parameter.annotation)
+    return without_none(hint) == (agent.bases.context,)
+
+
+def _as_written(cls: type) -> list[type]:
+    """The class after its bases, and those from left to right."""
+    return [*dict.fromkeys(each for base in cls.__bases__ for each in _as_written(base)), cls]

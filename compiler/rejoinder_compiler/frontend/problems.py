@@ -9,6 +9,11 @@ from ..diagnostics import Diagnostic, Location
 from ..values.value_type import ValueType, value_type
 
 
+def spelling_of(annotation: Any) -> str:
+    """For a message: with no module names."""
+    return annotation.__name__ if isinstance(annotation, type) else re.sub(r"[\w<>]+\.", "", repr(annotation))
+
+
 class Problems:
     def __init__(self, *, last_chance: bool) -> None:
         self.last_chance = last_chance

@@ -24,6 +24,7 @@ WHOLE_CALL = ("call", "args")
 
 _EMPTY = inspect.Parameter.empty
 _VARIADIC: dict[Any, str] = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
+_WRAPPERS = (staticmethod, classmethod)
 _TYPE_OPTIONS = ("discriminator", "title", "examples", "json_schema_extra")
 
 
@@ -41,7 +42,12 @@ class Method:
 
 
 def unwrap_member(member: Any) -> Any:
-    return member.__func__ if isinstance(member, staticmethod | classmethod) else member
+    return member.__func__ if isinstance(member, _WRAPPERS) else member
+
+
+def location_of(function: Any, fallback: Location) -> Location:
+    code = getattr(function, "__code__", None)
+    return Location(code.co_filename, code.co_firstlineno) if code else fallback
 
 
 def without_none(annotation: Any) -> tuple[Any, ...]:
@@ -68,8 +74,7 @@ class ToolReader:
         self.label = f"`{agent}.{method.name}`"
         self._hints: dict[int, Any] = {}
         self.innermost = inspect.unwrap(method.function)
-        code = getattr(self.innermost, "__code__", None)
-        self.location = Location(code.co_filename, code.co_firstlineno) if code else fallback
+        self.location = location_of(self.innermost, fallback)
 
     def read(self, context: type, class_prefix: str) -> ir.Tool | None:
         method, options = self.method, self.method.options
@@ -86,7 +91,7 @@ class ToolReader:
         parameters = tuple(each for each in read if each)
         returns = self._returns(signature.return_annotation)
         self._check_aliases(parameters)
-        self._check_options([each.name for each in declared])
+        self._check_options([each.name for each in declared], [each.name for each in offered])
         name = options.name or method.name
         if returns is None:
             return None
@@ -113,6 +118,8 @@ class ToolReader:
         )
 
     def _hint(self, annotation: Any) -> Any:
+        if type(annotation) is type:  # most are, and need no evaluating
+            return annotation
         if id(annotation) not in self._hints:
             own = {each.__name__: each for each in getattr(self.innermost, "__type_params__", ())}
             names = {**self.method.local_names, **own} if own else self.method.local_names
@@ -122,7 +129,8 @@ class ToolReader:
 
     def _is_context(self, parameter: inspect.Parameter, context: type) -> bool:
         try:
-            return without_none(self._hint(parameter.annotation)) == (context,)
+            hint = self._hint(parameter.annotation)
+            return hint is context if type(hint) is type else without_none(hint) == (context,)
         except Exception:  # reported when it is read as an ordinary parameter
             return False
 
@@ -204,7 +212,7 @@ class ToolReader:
             message = f"the model would see two parameters of {self.label} as `{alias}`"
             self._report("duplicate-name", message, "give each its own alias", re.escape(alias))
 
-    def _check_options(self, parameters: list[str]) -> None:
+    def _check_options(self, parameters: list[str], offered: list[str]) -> None:
         options = self.method.options
         if options.private and (options.needs_approval or options.external):
             message = f"{self.label} is private, so nobody could see it waiting"
@@ -219,8 +227,8 @@ class ToolReader:
         ):
             message = f"the timeout of {self.label} is {options.timeout!r}"
             self._report("invalid-option", message, "give a positive number of seconds", "@")
-        if options.when is not None and not _takes_agent(options.when):
-            message = f"`when` of {self.label} is not a function of the agent"
+        if options.when is not None and not _takes_agent(options.when, offered):
+            message = f"`when` of {self.label} is not a function of the agent alone"
             self._report(
                 "invalid-option", message, "give one that takes `self`, and perhaps a `Context`", "@"
             )
@@ -239,11 +247,15 @@ class ToolReader:
                 )
 
 
-def _takes_agent(predicate: Any) -> bool:
+def _takes_agent(predicate: Any, arguments: list[str]) -> bool:
+    """It is asked before the model has written any `arguments`, so it cannot take one."""
     if not callable(predicate):
         return False
-    names = [each.name for each in scopes.signature(predicate).parameters.values() if each.default is _EMPTY]
-    return len(names) <= 2
+    needed = [each for each in scopes.signature(predicate).parameters.values() if each.default is _EMPTY]
+    return len(needed) <= 2 and all(
+        each.kind < each.KEYWORD_ONLY and (each.name not in arguments or "Context" in str(each.annotation))
+        for each in needed
+    )
 
 
 def _field_info(annotation: Any, default: Any) -> FieldInfo:

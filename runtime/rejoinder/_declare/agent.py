@@ -54,11 +54,14 @@ if TYPE_CHECKING:
     )
 
 
-class RunOptions(TypedDict, total=False):
+class CommonOptions(TypedDict, total=False):
     history: Iterable[Message | Mapping[str, Any]] | None
     """The conversation so far, as `rejoinder.messages` objects or Chat Completions dictionaries."""
-    state: Mapping[str, Any] | None
-    """Values for the agent's state, by name."""
+
+
+class RunOptions(CommonOptions, total=False):
+    state: Any
+    """Values for the agent's state, by name. A stub can narrow this only while it is `Any`."""
 
 
 class _Compiled:

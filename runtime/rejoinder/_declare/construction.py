@@ -5,7 +5,7 @@ from typing import Any
 
 from typing_extensions import Format, get_annotations
 
-from rejoinder_compiler.api import REQUIRED, Agent, CompiledAgent, Link, compiled
+from rejoinder_compiler.api import REQUIRED, Agent, CompiledAgent, Link, compiled, require_flow
 
 from ..model import ModelSettings
 
@@ -35,6 +35,8 @@ def construct(agent: Any, values: dict[str, Any]) -> None:
         raise TypeError("BaseAgent has no tools or types of its own: subclass it")
     declared = compiled(type(agent))
     ir = declared.tree[0].ir
+    if ir.is_workflow:
+        require_flow(ir)
     fields = {field.name: field for field in ir.fields}
     if unknown := values.keys() - fields.keys() - _OPTION_TYPES.keys() - {"model"}:
         if given := [each.name for each in ir.states if each.name in unknown]:

@@ -1,9 +1,10 @@
 """`state` and `link`, which mark an agent's fields."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, Literal
 
-from rejoinder_compiler.api import REQUIRED, LinkOptions, StateOptions
+from rejoinder_compiler.api import REQUIRED, LinkOptions, Location, StateOptions
 
 from .._engine.user_code import live_state
 
@@ -36,7 +37,7 @@ def state(
         public: Put it in dumps, contracts and events.
         init: Tells type checkers that the constructor does not take it.
     """
-    return _State(default, factory, public)
+    return _State(_line_of_caller(), default, factory, public)
 
 
 def link(
@@ -50,4 +51,9 @@ def link(
         offered: With `False`, only this agent's own code can run it.
         handoff: It gets the conversation, and its answer is this run's.
     """
-    return LinkOptions(default, description, offered, handoff)
+    return LinkOptions(_line_of_caller(), default, description, offered, handoff)
+
+
+def _line_of_caller() -> Location:
+    frame = sys._getframe(2)
+    return Location(frame.f_code.co_filename, frame.f_lineno)

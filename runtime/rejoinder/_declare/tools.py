@@ -65,9 +65,9 @@ def tool(
             raise TypeError(f"@tool takes a method or a description, not {type(member).__name__}")
         if isinstance(function, FunctionType) and TOOL_MARK in vars(function):
             # Marking it again would change the options, and so the approval, of the first tool too.
-            function = _copy(function)
-            member = type(member)(function) if isinstance(member, staticmethod | classmethod) else function
-        note_mark(caller, function)
+            member = copy_of(member)
+            function = unwrap_member(member)
+        note_mark(caller, function, "tool")
         text = None if is_bare else description
         frames = enclosing_frames(caller, getattr(function, "__qualname__", "."))
         setattr(
@@ -92,17 +92,20 @@ def tool(
     return mark(description) if is_bare else mark
 
 
-def note_mark(caller: FrameType, function: Any) -> None:
-    """Note a decorator in the class body, so that the compiler can tell if another one hides it."""
+def note_mark(caller: FrameType, function: Any, decorator: str) -> bool:
+    """Whether it is defined in this class body. If so, the compiler can tell when a decorator hides it."""
     owner, _, method = getattr(function, "__qualname__", "").rpartition(".")
-    if owner and caller.f_code.co_qualname == owner:
+    if is_own := caller.f_code.co_qualname == owner:
         # `f_lineno` searches the whole class body, which is slow with thousands of tools.
-        caller.f_locals.setdefault(MARKED_NAMES, {})[method] = caller.f_code, caller.f_lasti
+        caller.f_locals.setdefault(MARKED_NAMES, {})[method, decorator] = caller.f_code, caller.f_lasti
+    return is_own
 
 
-def _copy(function: FunctionType) -> Any:
+def copy_of(member: Any) -> Any:
+    function = unwrap_member(member)
     copy = FunctionType(
         function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
     )
     copy.__kwdefaults__ = function.__kwdefaults__
-    return update_wrapper(copy, function)
+    update_wrapper(copy, function)
+    return member.__class__(copy) if isinstance(member, staticmethod | classmethod) else copy

@@ -10,15 +10,17 @@ from .agent import BaseAgent, Input, Output
 class Workflow(BaseAgent[Output, Input]):
     __rejoinder_workflow__ = True
 
-    async def flow(self, input: Input) -> Output:
-        """Call this workflow's links and tools, and return its output.
+    if TYPE_CHECKING:
 
-        After a pause it starts again, and each finished call gives its recorded result. So effects,
-        clocks, random numbers and state belong in tools.
-        """
-        raise NotImplementedError(f"{type(self).__name__} needs `async def flow(self, input)`")
+        async def flow(self, input: Input) -> Output:
+            """Call this workflow's links and tools, and return its output.
 
-    if not TYPE_CHECKING:
+            After a pause it starts again, and each finished call gives its recorded result. So effects,
+            clocks, random numbers and state belong in tools.
+            """
+            ...
+
+    else:
 
         def __getattribute__(self, name: str) -> Any:
             # In `flow`, calling a tool asks for a step. Anywhere else it is an ordinary method.

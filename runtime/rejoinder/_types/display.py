@@ -61,6 +61,8 @@ def outcome_tree(outcome: Any, link: str = "") -> Tree:
         tree.add(outcome_tree(response, response.link))
     for unfinished in outcome.unfinished_agents:
         tree.add(outcome_tree(unfinished.outcome, unfinished.link))
+    if "state" in type(outcome).model_fields:
+        tree.add(_value("state", outcome))
     if outcome.status == "completed":
         tree.add(_value("final_output", outcome))
     elif outcome.status == "failed":

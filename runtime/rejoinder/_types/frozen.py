@@ -4,6 +4,7 @@ from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from rejoinder_compiler.api import compiled, deeper_stack
 from rejoinder_compiler.values.api import new_model
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -22,13 +23,27 @@ class FrozenModel(BaseModel):
     @classmethod
     def model_json_schema(cls, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """The schema of what is dumped, unless another `mode` is asked for."""
-        return super().model_json_schema(*args, **{"mode": "serialization", **kwargs})
+        agent = getattr(cls, "__rejoinder_agent__", None)
+        links = sum(len(each.ir.links) for each in compiled(agent).tree) if agent else 0
+        with deeper_stack(100 * links):  # pydantic follows references by recursion
+            return super().model_json_schema(*args, **{"mode": "serialization", **kwargs})
 
     def __copy__(self) -> Self:
         return keep(super().__copy__(), unpublished(self))
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
         return keep(super().__deepcopy__(memo), unpublished(self))
+
+    def __getstate__(self) -> dict[Any, Any]:
+        for name in type(self).model_computed_fields:  # a cost is worked out here, at today's prices
+            getattr(self, name)
+        hidden = unpublished(self)
+        # An exception stays in the process that raised it.
+        return super().__getstate__() | {"unpublished": None if isinstance(hidden, BaseException) else hidden}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        super().__setstate__(state)
+        keep(self, state["unpublished"])
 
 
 _set_unpublished = vars(FrozenModel)["_unpublished"].__set__

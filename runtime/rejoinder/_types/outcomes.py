@@ -11,7 +11,7 @@ from rejoinder_compiler.api import FrozenList
 from ..messages import AssistantMessage, Media, Message, as_openai_dicts
 from ..model import ModelFailureKind
 from .errors import CheckpointError
-from .frozen import FrozenModel, unpublished
+from .frozen import FrozenModel, keep, unpublished
 from .records import FailedCall, PendingCall, ToolResponse
 from .usage import Steps, Usage
 
@@ -180,6 +180,24 @@ class AgentOutcome(FrozenModel, Generic[Output]):
 
     def _replies(self) -> list[AssistantMessage]:
         return [message for message in self.new_messages if message.role == "assistant"]
+
+    def __getstate__(self) -> dict[Any, Any]:
+        try:
+            checkpoint = self.checkpoint()
+        except CheckpointError:  # it came from JSON, or it is a paused link, which its parent saves
+            checkpoint = None
+        return super().__getstate__() | {"unpublished": None, "checkpoint": checkpoint}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        super().__setstate__(state)
+        if checkpoint := state["checkpoint"]:
+            self._take_private_parts(type(self).__rejoinder_source__.cls.restore(checkpoint))  # type: ignore[attr-defined]
+
+    def _take_private_parts(self, restored: "AgentOutcome[Any]") -> None:
+        keep(self, unpublished(restored))
+        links = {each.call_id: each.outcome for each in restored.unfinished_agents}
+        for each in self.unfinished_agents:
+            each.outcome._take_private_parts(links[each.call_id])
 
     def __rich__(self) -> Any:
         from .display import outcome_tree

@@ -1,6 +1,7 @@
-"""`rejoinder show`: draws an agent's tools, links and types."""
+"""`rejoinder show`: draws an agent's state, hooks, tools, links and types."""
 
 import argparse
+from collections.abc import Mapping
 from typing import Any
 
 from rich.console import Console
@@ -26,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
         from .show_provider import show_for_provider
 
         return show_for_provider(agent.offer(), args.provider)
-    Console().print(_agent(agent, "", set()))
+    Console().print(_agent(agent, None, set()))
     return 0
 
 
@@ -41,18 +42,35 @@ def _label(name: str, colour: str, types: str, notes: list[str], description: st
     return label
 
 
-def _agent(agent: CompiledAgent, link: str, drawn: set[CompiledAgent], optional: bool = False) -> Tree:
+def _agent(agent: CompiledAgent, link: ir.Link | None, drawn: set[CompiledAgent]) -> Tree:
     declared = agent.ir
     types = f"({readable(declared.input.annotation)}) -> {readable(declared.output.annotation)}"
-    notes = ["optional"] * optional + ["see above"] * (agent in drawn)
-    tree = Tree(_label(link + declared.name, "bold", types, notes, declared.description))
+    name, description, flags = declared.name, declared.description, {"workflow": declared.is_workflow}
+    if link:
+        name, description = f"{link.name}: {name}", link.description or description
+        flags |= {"optional": link.optional, "handoff": link.handoff, "not offered": not link.offered}
+    tree = Tree(_label(name, "bold", types, _notes(flags | {"see above": agent in drawn}), description))
     if agent not in drawn:
         drawn.add(agent)
+        tree.children += map(_state, declared.states)
+        tree.children += map(_hook, declared.hooks)
         tree.children += map(_tool, declared.tools)
-        tree.children += (
-            _agent(agent.target(each), f"{each.name}: ", drawn, each.optional) for each in declared.links
-        )
+        tree.children += (_agent(agent.target(each), each, drawn) for each in declared.links)
     return tree
+
+
+def _notes(flags: Mapping[str, Any]) -> list[str]:
+    return [note for note, is_set in flags.items() if is_set]
+
+
+def _state(state: ir.State) -> Tree:
+    notes = ["public state" if state.public else "private state"]
+    return Tree(_label(state.name, "green", f": {readable(state.type.annotation)}", notes, ""))
+
+
+def _hook(hook: ir.Hook) -> Tree:
+    notes = _notes({f"{hook.kind} hook": True, "tree": hook.tree, "stream": hook.stream})
+    return Tree(_label(hook.method, "magenta", "", notes, ""))
 
 
 def _tool(tool: ir.Tool) -> Tree:
@@ -61,8 +79,12 @@ def _tool(tool: ir.Tool) -> Tree:
         approval: tool.needs_approval,
         "external": tool.external,
         "private": tool.private,
+        "final": tool.final,
+        "parallel": tool.parallel,
+        "idempotent": tool.idempotent,
+        f"when {getattr(tool.when, '__name__', '...')}": tool.when,
     }
-    notes = [note for note, is_set in flags.items() if is_set]
+    notes = _notes(flags)
     tree = Tree(
         _label(tool.name, "cyan", f" -> {readable(tool.returns.annotation)}", notes, tool.description)
     )

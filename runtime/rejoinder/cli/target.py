@@ -7,13 +7,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rejoinder_compiler.api import compiled
+from rejoinder_compiler.api import REQUIRED, compiled
 from rejoinder_compiler.diagnostics import DeclarationError, Diagnostic
 from rejoinder_compiler.project.settings import Settings, load_settings
 from rejoinder_compiler.project.sources import Project
 
 from .._declare.agent import BaseAgent
 from .._engine.building import RunRefused
+from .._engine.models import models_of
 from .errors import UsageError
 from .import_errors import import_failure
 
@@ -30,25 +31,38 @@ def load_agent(target: str, model: str | None = None) -> BaseAgent[Any, Any]:
     found = _load(target)
     try:
         agent = _instantiate(found, ()) if isinstance(found, type) else found
+    except DeclarationError:
+        raise
     except TypeError as error:
         raise UsageError(f"{error}; make an instance in the module, and name that as the target") from None
     agent.model = model or agent.model
-    if agent.model is None:
+    if _lacks_model(agent, set()):
         raise UsageError(f"{target} has no model; pass --model PROVIDER:NAME")
-    if isinstance(agent.model, str):
-        from ..providers import resolve
-
-        try:
-            resolve(agent.model)
-        except ValueError as error:
-            raise UsageError(str(error)) from None
+    try:
+        models_of(agent)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
     return agent
 
 
+def _lacks_model(agent: Any, seen: set[int]) -> bool:
+    """A workflow needs one only for the links that have none of their own."""
+    if agent is None or agent.model is not None or id(agent) in seen:
+        return False
+    seen.add(id(agent))
+    declared = compiled(type(agent)).ir
+    links = (getattr(agent, link.name) for link in declared.links)
+    return not declared.is_workflow or any(_lacks_model(each, seen) for each in links)
+
+
 def _instantiate(cls: type[Any], parents: tuple[type, ...]) -> Any:
-    required = [link for link in compiled(cls).ir.links if not link.optional and not hasattr(cls, link.name)]
+    declared = compiled(cls).ir
+    required = {
+        each.name for each in declared.fields if each.default is REQUIRED and not each.default_factory
+    }
+    links = [link for link in declared.links if link.name in required and not link.optional]
     return cls(
-        **{link.name: _instantiate(link.target, (*parents, cls)) for link in required if cls not in parents}
+        **{link.name: _instantiate(link.target, (*parents, cls)) for link in links if cls not in parents}
     )
 
 
@@ -80,7 +94,8 @@ def agent_in(module: ModuleType, target: str) -> type[BaseAgent[Any, Any]] | Bas
 
 
 def _is_agent(value: Any) -> bool:
-    return isinstance(value, BaseAgent) or (isinstance(value, type) and BaseAgent in value.__mro__[1:])
+    cls = value if isinstance(value, type) else type(value)
+    return BaseAgent in cls.__mro__[1:] and "__rejoinder_workflow__" not in vars(cls)
 
 
 def _import(source: str) -> ModuleType:

@@ -1,5 +1,7 @@
 """An agent's contract, as one JSON Schema. Every other format is made from it."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 from types import GenericAlias
 from typing import Any
@@ -8,9 +10,11 @@ from pydantic import TypeAdapter
 
 from ...compiled import CompiledAgent
 from ...ir.classes import Class, held_by
-from ...ir.declared import Tool
-from ...json_schema.keywords import Schema
+from ...ir.declared import State, Tool
+from ...ir.names import pascal_case
+from ...json_schema.keywords import MEANINGFUL, Schema
 from ...json_schema.references import DEFS, name_in, reachable, reference, repoint
+from ...json_schema.walk import rewrite
 from .describer import Describer
 from .naming import assign_names
 
@@ -36,6 +40,9 @@ def contract_of(top: CompiledAgent) -> Contract:
         entry["input"] = names[entry["input"]]
         for tool in entry["tools"].values():
             tool["arguments"] = names[tool["arguments"]]
+        for state, key in entry.get("public_state", {}).items():
+            entry["public_state"][state] = key and names[key]
+    definitions["Failure"] = _without_unused_kinds(definitions["Failure"], top)
     name = top.ir.name
     manifest = {
         "agent": name,
@@ -82,7 +89,7 @@ class _Definitions:
 
     def add_agent(self, agent: CompiledAgent) -> dict[str, Any]:
         ir = agent.ir
-        return {
+        entry = {
             "input": self._add_input(agent),
             "tools": {
                 tool.name: {"arguments": self._add_arguments(agent, tool), "can_pause": tool.can_pause}
@@ -90,6 +97,22 @@ class _Definitions:
             },
             "links": {link.name: agent.target(link).ir.name for link in ir.links},
         }
+        features = {
+            "is_workflow": ir.is_workflow,
+            "handoffs": [link.name for link in ir.links if link.handoff],
+            "not_offered": [link.name for link in ir.links if not link.offered],
+            "public_state": {each.name: self._add_state(ir.name, each) for each in ir.states if each.public},
+            "state_digests": dict(sorted((digest(each.name), _shape_digest(each)) for each in ir.states)),
+        }
+        # An agent's contract tells only of the features that it uses.
+        return entry | {name: value for name, value in features.items() if value}
+
+    def _add_state(self, agent: str, state: State) -> str | None:
+        """What a stored value must fit. `None` if a dump hides some of that."""
+        if state.type.is_sensitive:
+            return None
+        schema = self._describer.describe(state.type.schema, "validation")
+        return self._add(f"{agent}.{state.name}:Stored", f"{agent}{pascal_case(state.name)}Stored", schema)
 
     def _add_input(self, agent: CompiledAgent) -> str:
         name = f"{agent.ir.name}Input"
@@ -134,6 +157,42 @@ def _dumped_classes(top: CompiledAgent) -> list[Class]:
     roots += (outcome for each in returned.tree for outcome in each.outcomes.members)
     places = {each.agent.cls: place for place, each in enumerate(returned.tree)}
     return sorted(held_by(roots), key=lambda each: places[each.agent.cls])
+
+
+def _without_unused_kinds(failure: Schema, top: CompiledAgent) -> Schema:
+    """An export takes any kind, and lists those of a feature only where that is used."""
+    is_used = {
+        "blocked": any(each.ir.hooks for each in top.tree),
+        "diverged": any(each.ir.is_workflow for each in top.tree),
+    }
+    fields = failure["properties"]
+    kinds = [kind for kind in fields["kind"]["enum"] if is_used.get(kind, True)]
+    return failure | {"properties": fields | {"kind": fields["kind"] | {"enum": kinds}}}
+
+
+def digest(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _shape_digest(state: State) -> str:
+    """It tells that a type has changed, and not how. Names of classes, notes and order do not count."""
+
+    def bare(node: Schema) -> Schema:
+        kept = {key: node[key] for key in sorted(node.keys() & {*MEANINGFUL, "format"})}
+        for key in kept.keys() & {"required", "enum", "anyOf", "oneOf"}:
+            kept[key] = sorted(kept[key], key=repr)
+        return kept | (
+            {"properties": dict(sorted(kept["properties"].items()))} if "properties" in kept else {}
+        )
+
+    def numbered(name: str) -> str:
+        if name not in names:
+            names.append(name)
+        return str(names.index(name))
+
+    root, names = state.type.dumped_schema, [""]
+    schemas = root.get("$defs", {}) | {"": {key: each for key, each in root.items() if key != "$defs"}}
+    return digest([repoint(rewrite(schemas[name], bare), numbered) for name in names])
 
 
 def _described(text: str) -> Schema:

@@ -107,7 +107,7 @@ class _Stub:
                     self.problems[Diagnostic("type-name-clash", agent.ir.location, message, fix)] = None
                     break
                 yield name
-            yield from (f"_{agent.ir.name}Run", f"_{agent.ir.name}Stream")
+            yield from (f"_{agent.ir.name}{each}" for each in ("Run", "Stream", "GivenState"))
             yield from (field.name for each in classes.values() for field in each.fields)
 
     def render(self) -> str:
@@ -138,9 +138,13 @@ class _Stub:
         return self._named("typing", "Any") if agent.cls.output_schema else self._output(agent)
 
     def _inherited(self, agent: CompiledAgent, pattern: str) -> list[ast.expr]:
-        """Its parents' classes of this name. In the user's own file, checkers hold it to their signatures."""
-        parents = [each for each in _ancestors(agent) if each in self.mixins or each in self.elsewhere]
-        return [self._of(each, pattern.format(each.ir.name)) for each in parents if agent in self.mixins]
+        """Its parents' classes of this name."""
+        return [self._of(each, pattern.format(each.ir.name)) for each in self._built_ancestors(agent)]
+
+    def _built_ancestors(self, agent: CompiledAgent) -> list[CompiledAgent]:
+        """In the user's own file, checkers hold an agent to their signatures."""
+        parents = _ancestors(agent) if agent in self.mixins else ()
+        return [each for each in parents if each in self.mixins or each in self.elsewhere]
 
     def _base(self, cls: type, *arguments: ast.expr) -> ast.expr:
         name = self.imports.name(_public_module(cls), cls.__name__)
@@ -181,7 +185,8 @@ class _Stub:
             case _ if agent.models.partials:
                 hint = agent.models.partials.resolve(hint)
         if not isinstance(tool := owner.source, Tool):
-            return self._type(agent, hint, f"the output of `{agent.ir.name}`", agent.ir.location)
+            what = f"state `{field.name}`" if owner.kind == "State" else "the output"
+            return self._type(agent, hint, f"{what} of `{agent.ir.name}`", agent.ir.location)
         parameters = {each.field: f"parameter `{each.name}`" for each in tool.parameters}
         what = f"{parameters.get(field.name, 'the result')} of `{agent.ir.name}.{tool.method}`"
         return self._type(agent, hint, what, tool.location)
@@ -225,6 +230,8 @@ class _Stub:
         """A base that has what the four outcomes share."""
         base = subscript(self.imports.name("rejoinder", "AgentOutcome"), self._base_output(agent))
         run = self._add_fields(StubClass(f"_{agent.ir.name}Run", [base]), response, agent.returned.run_fields)
+        if not agent.ir.states:
+            run.add("state", self._named("rejoinder.generated", "NoState"))
         run.define("def output_or_raise", ["self"], self._output(agent))
         self._define_calls(agent, run)
         return run
@@ -262,6 +269,14 @@ class _Stub:
         for name, value in aliases.items():
             yield statement(value, 0, f"{name}: {self.imports.name('typing', 'TypeAlias')} = ")
 
+    def _given_state(self, agent: CompiledAgent) -> StubClass:
+        """What `state=` takes."""
+        optional, state = self.imports.name("typing", "NotRequired"), agent.returned.get("State")
+        given = StubClass(f"_{agent.ir.name}GivenState", [self._named("typing", "TypedDict")])
+        for field in state.fields:
+            given.add(field.name, subscript(optional, self._field_type(state, field)))
+        return given
+
     def _mixin(self, agent: CompiledAgent, mixin: str) -> Iterator[StubClass]:
         name, location = agent.ir.name, agent.ir.location
         bases = [self._type(agent, base, f"a base of `{name}`", location) for base in _agent_bases(agent)]
@@ -278,9 +293,19 @@ class _Stub:
         earlier = subscript(self.imports.name("rejoinder", "AgentOutcome"), anything)
         previous = f"{argument('previous', earlier)} | None = None"
         options = subscript(
-            self.imports.name("typing", "Unpack"), self._named("rejoinder.generated", "RunOptions")
+            self.imports.name("typing", "Unpack"), self._named("rejoinder.generated", "CommonOptions")
         )
-        start = ["self", input, previous, argument("**start", options)]
+        states: list[ast.expr] = []
+        if agent.ir.states:
+            yield (given := self._given_state(agent))
+            parents = (each for each in self._built_ancestors(agent) if each.ir.states)
+            states = [
+                ast.Name(given.name),
+                *(self._of(each, f"_{each.ir.name}GivenState") for each in parents),
+            ]
+        state = f"{argument('state', union([*states, ast.Constant(None)]))} = None"
+        keywords = [state, argument("**start", options)]
+        start = ["self", input, previous, "*", *keywords]
         resume = [
             "self",
             argument("paused", self._base(agent.bases.paused, anything)),
@@ -296,7 +321,7 @@ class _Stub:
             stream.define(opening, ["self"], self._named("typing", "Self"))
         stream.define("async def __anext__", ["self"], event)
         for opening, parameters, result in (
-            ("async def __call__", ["self", input, "*", *start[2:]], ast.Name(f"{name}Response")),
+            ("async def __call__", ["self", input, "*", previous, *keywords], ast.Name(f"{name}Response")),
             ("async def run", start, outcome),
             ("def run_sync", start, outcome),
             ("async def resume", resume, outcome),

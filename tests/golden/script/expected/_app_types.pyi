@@ -36,7 +36,14 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput, RunOptions
+from rejoinder.generated import (
+    CommonOptions,
+    Decisions,
+    NoItems,
+    NoState,
+    Result,
+    RunInput,
+)
 
 class ClerkCountCall(ToolResponse[int]):
     tool: Literal["count"]
@@ -58,6 +65,7 @@ class _ClerkRun(AgentOutcome[Stock]):
     """Linked runs that completed, in call order."""
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> Stock: ...
     @overload_
     def calls(
@@ -128,19 +136,24 @@ class ClerkTypes(BaseAgent[Stock, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> ClerkResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> ClerkOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> ClerkOutcome: ...
     async def resume(
         self,
@@ -156,7 +169,9 @@ class ClerkTypes(BaseAgent[Stock, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> _ClerkStream: ...
     def stream_resume(
         self,

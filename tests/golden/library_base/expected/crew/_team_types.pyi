@@ -34,11 +34,12 @@ from rejoinder.events import (
     ToolCallStart,
 )
 from rejoinder.generated import (
+    CommonOptions,
     Decisions,
     NoItems,
+    NoState,
     Result,
     RunInput,
-    RunOptions,
     UnfinishedAgent,
 )
 from toolkit.base import Researcher
@@ -63,6 +64,7 @@ class _TranslatorRun(AgentOutcome[str]):
     """Linked runs that completed, in call order."""
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> str: ...
     @overload_
     def calls(
@@ -131,6 +133,7 @@ class _HistorianRun(AgentOutcome[int]):
     """Linked runs that completed, in call order."""
     unfinished_agents: Sequence[HistorianTranslatorUnfinished]
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> int: ...
     @overload_
     def calls(
@@ -206,19 +209,24 @@ class HistorianTypes(Researcher):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> HistorianResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> HistorianOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> HistorianOutcome: ...
     async def resume(
         self,
@@ -234,7 +242,9 @@ class HistorianTypes(Researcher):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> _HistorianStream: ...
     def stream_resume(
         self,

@@ -33,7 +33,14 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput, RunOptions
+from rejoinder.generated import (
+    CommonOptions,
+    Decisions,
+    NoItems,
+    NoState,
+    Result,
+    RunInput,
+)
 
 class GreeterGreetCall(ToolResponse[str]):
     tool: Literal["greet"]
@@ -55,6 +62,7 @@ class _GreeterRun(AgentOutcome[str]):
     """Linked runs that completed, in call order."""
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> str: ...
     @overload_
     def calls(
@@ -115,19 +123,24 @@ class GreeterTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> GreeterResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> GreeterOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> GreeterOutcome: ...
     async def resume(
         self,
@@ -143,7 +156,9 @@ class GreeterTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> _GreeterStream: ...
     def stream_resume(
         self,

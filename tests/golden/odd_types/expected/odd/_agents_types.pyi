@@ -46,7 +46,14 @@ from rejoinder.events import (
     ToolCallFailed,
     ToolCallStart,
 )
-from rejoinder.generated import Decisions, NoItems, Result, RunInput, RunOptions
+from rejoinder.generated import (
+    CommonOptions,
+    Decisions,
+    NoItems,
+    NoState,
+    Result,
+    RunInput,
+)
 
 from .agents import (
     Colour,
@@ -137,6 +144,7 @@ class _OddRun(AgentOutcome[OddResponse_]):
     """Linked runs that completed, in call order."""
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> OddResponse_: ...
     @overload_
     def calls(
@@ -227,19 +235,24 @@ class OddTypes2(BaseAgent[OddResponse_, str_]):
         input: RunInput[str_],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> OddResponse: ...
     async def run(
         self,
         input: RunInput[str_],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> OddOutcome: ...
     def run_sync(
         self,
         input: RunInput[str_],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> OddOutcome: ...
     async def resume(
         self,
@@ -255,7 +268,9 @@ class OddTypes2(BaseAgent[OddResponse_, str_]):
         self,
         input: RunInput[str_],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> _OddStream: ...
     def stream_resume(
         self,

@@ -34,11 +34,12 @@ from rejoinder.events import (
     ToolCallStart,
 )
 from rejoinder.generated import (
+    CommonOptions,
     Decisions,
     NoItems,
+    NoState,
     Result,
     RunInput,
-    RunOptions,
     UnfinishedAgent,
 )
 
@@ -71,6 +72,7 @@ class _CashierRun(AgentOutcome[str]):
     """Linked runs that completed, in call order."""
     unfinished_agents: Sequence[CashierGreeterUnfinished]
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> str: ...
     @overload_
     def calls(
@@ -139,19 +141,24 @@ class CashierTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> CashierResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> CashierOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> CashierOutcome: ...
     async def resume(
         self,
@@ -167,7 +174,9 @@ class CashierTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> _CashierStream: ...
     def stream_resume(
         self,

@@ -40,11 +40,12 @@ from rejoinder.events import (
     ToolCallStart,
 )
 from rejoinder.generated import (
+    CommonOptions,
     Decisions,
     NoItems,
+    NoState,
     Result,
     RunInput,
-    RunOptions,
     UnfinishedAgent,
 )
 
@@ -98,6 +99,7 @@ class _LedgerRun(AgentOutcome[str]):
     """Linked runs that completed, in call order."""
     unfinished_agents: NoItems
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> str: ...
     @overload_
     def calls(
@@ -163,6 +165,7 @@ class _BillingRun(AgentOutcome[Verdict]):
     """Linked runs that completed, in call order."""
     unfinished_agents: Sequence[BillingLedgerUnfinished]
     """Linked runs that did not complete."""
+    state: NoState
     def output_or_raise(self) -> Verdict: ...
     @overload_
     def calls(
@@ -246,19 +249,24 @@ class LedgerTypes(BaseAgent[str, str]):
         input: RunInput[str],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> LedgerResponse: ...
     async def run(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> LedgerOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> LedgerOutcome: ...
     async def resume(
         self,
@@ -274,7 +282,9 @@ class LedgerTypes(BaseAgent[str, str]):
         self,
         input: RunInput[str],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> _LedgerStream: ...
     def stream_resume(
         self,
@@ -323,19 +333,24 @@ class BillingTypes(BaseAgent[Verdict, Claim]):
         input: RunInput[Claim],
         *,
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> BillingResponse: ...
     async def run(
         self,
         input: RunInput[Claim],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> BillingOutcome: ...
     def run_sync(
         self,
         input: RunInput[Claim],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> BillingOutcome: ...
     async def resume(
         self,
@@ -351,7 +366,9 @@ class BillingTypes(BaseAgent[Verdict, Claim]):
         self,
         input: RunInput[Claim],
         previous: AgentOutcome[Any] | None = None,
-        **start: Unpack[RunOptions],
+        *,
+        state: None = None,
+        **start: Unpack[CommonOptions],
     ) -> _BillingStream: ...
     def stream_resume(
         self,
