@@ -97,12 +97,13 @@ class _Definitions:
             },
             "links": {link.name: agent.target(link).ir.name for link in ir.links},
         }
+        states = [each for each in ir.states if _is_users_own(agent, each.name)]
         features = {
             "is_workflow": ir.is_workflow,
             "handoffs": [link.name for link in ir.links if link.handoff],
             "not_offered": [link.name for link in ir.links if not link.offered],
             "public_state": {each.name: self._add_state(ir.name, each) for each in ir.states if each.public},
-            "state_digests": dict(sorted((digest(each.name), _shape_digest(each)) for each in ir.states)),
+            "state_digests": dict(sorted((digest(each.name), _shape_digest(each)) for each in states)),
         }
         # An agent's contract tells only of the features that it uses.
         return entry | {name: value for name, value in features.items() if value}
@@ -159,10 +160,16 @@ def _dumped_classes(top: CompiledAgent) -> list[Class]:
     return sorted(held_by(roots), key=lambda each: places[each.agent.cls])
 
 
+def _is_users_own(agent: CompiledAgent, member: str) -> bool:
+    """A mixin of the library's, such as `Compacting`, changes no contract."""
+    owner = next(each for each in agent.cls.__mro__ if member in vars(each))
+    return not owner.__module__.startswith("rejoinder.")
+
+
 def _without_unused_kinds(failure: Schema, top: CompiledAgent) -> Schema:
     """An export takes any kind, and lists those of a feature only where that is used."""
     is_used = {
-        "blocked": any(each.ir.hooks for each in top.tree),
+        "blocked": any(_is_users_own(each, hook.method) for each in top.tree for hook in each.ir.hooks),
         "diverged": any(each.ir.is_workflow for each in top.tree),
     }
     fields = failure["properties"]
