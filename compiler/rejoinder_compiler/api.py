@@ -2,6 +2,7 @@
 
 from .compiled import CallTarget, CompiledAgent, compile_class, compiled
 from .diagnostics import DeclarationError, Location
+from .emit.arguments import text_argument
 from .emit.early_classes import early_class
 from .emit.models import FrozenList, Models, deeper_stack, tagged_union
 from .frontend.declarations import (
@@ -19,13 +20,17 @@ from .frontend.signatures import WHOLE_CALL, unwrap_member
 from .frontend.workflows import require_flow
 from .ir.bases import Bases
 from .ir.declared import REQUIRED, Agent, Hook, HookKind, Link, Parameter, Tool
-from .ir.offer import Offer, ToolSpec
+from .ir.offer import BUILT_IN_TOOLS, RUN_CODE, SEARCH_TOOLS, Found, Offer, ToolSpec
 from .ir.returned import UNIONS
+from .json_schema.walk import walk
 
 __all__ = [
+    "BUILT_IN_TOOLS",
     "HOOK_MARK",
     "MARKED_NAMES",
     "REQUIRED",
+    "RUN_CODE",
+    "SEARCH_TOOLS",
     "TOOL_MARK",
     "UNIONS",
     "WHOLE_CALL",
@@ -34,6 +39,7 @@ __all__ = [
     "CallTarget",
     "CompiledAgent",
     "DeclarationError",
+    "Found",
     "FrozenList",
     "Hook",
     "HookKind",
@@ -57,5 +63,7 @@ __all__ = [
     "require_flow",
     "signature",
     "tagged_union",
+    "text_argument",
     "unwrap_member",
+    "walk",
 ]

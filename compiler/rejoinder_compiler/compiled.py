@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .emit.arguments import Arguments, link_arguments
 from .emit.models import Models
@@ -14,6 +14,9 @@ from .ir.declared import Agent, Link, Tool
 from .ir.offer import Offer, ToolSpec
 from .ir.returned import Returned
 from .values.parsing import Parser
+
+if TYPE_CHECKING:
+    from .emit.script_stubs import ScriptStubs
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,8 +115,30 @@ class CompiledAgent:
         return tuple(tool for tool in self.ir.tools if tool.when)
 
     @cached_property
-    def answers_by_call(self) -> bool:
-        return any(tool.final for tool in self.ir.tools) or any(link.handoff for link in self.ir.links)
+    def answering_calls(self) -> frozenset[str]:
+        """The final tools and the handoffs."""
+        final = [tool.name for tool in self.ir.tools if tool.final]
+        return frozenset(final + [link.name for link in self.ir.links if link.handoff])
+
+    @cached_property
+    def has_own_tool_mode(self) -> bool:
+        """Whether `tool_mode` is a member of the user's, and so no option."""
+        declared = [each.name for each in self.ir.fields] + [each.name for each in self.ir.states]
+        return "tool_mode" in declared or not isinstance(getattr(self.cls, "tool_mode", ""), str)
+
+    @cached_property
+    def script_stubs(self) -> "ScriptStubs":
+        from .emit.script_stubs import ScriptStubs  # only code mode needs the printer
+
+        results = {tool.name: tool.returns for tool in self.ir.tools}
+        results |= {link.name: self.target(link).ir.output for link in self.ir.links}
+        return ScriptStubs(
+            {
+                spec.name: (spec.description, spec.parameters, results[spec.name].dumped_schema)
+                for spec in self.offer().tools
+                if spec.name not in self.answering_calls
+            }
+        )
 
     @cached_property
     def output_parser(self) -> Parser | None:

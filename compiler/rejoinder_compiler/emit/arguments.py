@@ -94,6 +94,10 @@ def link_arguments(input: ValueType, handoff: bool) -> Arguments:
     return Arguments([prompt])
 
 
+def text_argument(name: str) -> Arguments:
+    return Arguments([ir.Parameter(name, name, name, value_type(str))])
+
+
 def _has_definitions(value: ValueType) -> bool:
     return "$defs" in value.json_schema
 

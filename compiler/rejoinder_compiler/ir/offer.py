@@ -3,7 +3,11 @@
 from collections.abc import Collection, KeysView
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json, to_json
+
+SEARCH_TOOLS, RUN_CODE = BUILT_IN_TOOLS = ("search_tools", "run_code")
 
 _MOST_KEPT = 64
 
@@ -14,6 +18,26 @@ class ToolSpec:
     description: str
     parameters: dict[str, Any]
     """A JSON Schema for an object. Parts of it are shared between tools: never change it."""
+    deferred: bool = False
+    """The model is to see it only once a search has found it."""
+
+
+class Found(NamedTuple):
+    """The names in a result of `search_tools`, whose text is all that a transcript keeps of it."""
+
+    added: list[str]
+    already_offered: list[str]
+
+    def text(self) -> str:
+        return to_json({key: names for key, names in self._asdict().items() if names}).decode()
+
+    @classmethod
+    def read(cls, text: str) -> "Found":
+        """Empty for any other text."""
+        try:
+            return cls(*([*map(str, from_json(text).get(key, ()))] for key in cls._fields))
+        except (ValueError, TypeError, AttributeError):
+            return cls([], [])
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +50,8 @@ class Offer:
     output_name: str = "Output"
     narrowed_from: "Offer | None" = None
     """The whole offer, while some of its tools are withheld. Sending that one keeps a provider's cache."""
+    with_deferred: "Offer | None" = None
+    """In search mode, the same for every turn: for a provider that can load a tool where it was found."""
     _narrowed: dict[object, "Offer"] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property

@@ -31,6 +31,7 @@ class _Entry(TypedDict, total=False):
     approved: entries.Approved
     started: entries.Started
     succeeded: entries.Succeeded
+    built_in_succeeded: entries.BuiltInSucceeded
     call_failed: entries.CallFailed
     linked: entries.Linked
     link_ended: entries.LinkEnded

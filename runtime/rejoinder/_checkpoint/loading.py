@@ -99,6 +99,8 @@ def _has_ended(journal: Journal) -> bool:
             and (call.phase == "failed") == (call.kind is not None)
             and (call.phase == "failed" or len(call.arguments) == len(call.tool.parameters))
             for call in journal.calls.values()
+            # A search or a script has no tool. A script stays open while its calls wait.
+            if call.target or not (call.private and (call.phase == "done" or call.made))
         )
     )
 

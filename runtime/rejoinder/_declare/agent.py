@@ -3,7 +3,17 @@
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, TypedDict, Unpack, dataclass_transform
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    TypeAlias,
+    TypedDict,
+    Unpack,
+    dataclass_transform,
+)
 
 from typing_extensions import TypeVar
 
@@ -11,6 +21,7 @@ from rejoinder_compiler.api import (
     Bases,
     DeclarationError,
     Location,
+    Offer,
     Site,
     compile_class,
     compiled,
@@ -20,7 +31,7 @@ from rejoinder_compiler.api import (
 from .. import events
 from .._engine import building
 from .._engine.results import outcome_of
-from .._engine.run import current_step
+from .._engine.run import Run, current_step
 from .._engine.starting import finish, new_run, resumed_run, run_agent, take_pause
 from .._engine.stream import RunStream
 from .._engine.threads import run_blocking
@@ -41,6 +52,7 @@ from ..messages import Media, Message
 from ..model import ModelChoice, ModelSettings
 from .construction import construct
 from .fields import link, state
+from .tool_mode import tool_mode_of
 
 Output = TypeVar("Output", default=str)
 Input = TypeVar("Input", default=str)
@@ -118,7 +130,11 @@ class BaseAgent(_Fields, Generic[Output, Input]):
     output_schema: ClassVar[dict[str, Any] | None] = None
     """A JSON Schema for a dictionary answer, in place of an output type."""
 
-    if not TYPE_CHECKING:
+    if TYPE_CHECKING:
+        # No attribute of this class, so that a member of the user's can have the name.
+        tool_mode: Literal["direct", "search", "code"] | Any = "direct"
+        """How the model is given the tools: all their schemas, a search, or functions for its scripts."""
+    else:
 
         def __init__(self, /, **values: Any) -> None:
             construct(self, values)
@@ -136,6 +152,16 @@ class BaseAgent(_Fields, Generic[Output, Input]):
             if not building.in_progress:
                 raise
             building.problems.extend(error.diagnostics)
+
+    def __rejoinder_mode__(self, run: Run, offer: Offer) -> Any:
+        """For the engine, which does not import the modes."""
+        name = tool_mode_of(self)
+        # A script that was paused goes on, even if the mode has been changed since.
+        if name == "direct" and not any(call.made for call in run.journal.unanswered):
+            return None
+        from .._modes.mode import ToolMode
+
+        return ToolMode(name, run, offer)
 
     def build_instructions(self) -> str | Awaitable[str]:
         """Override it, sync or async, to compute the instructions for each run."""

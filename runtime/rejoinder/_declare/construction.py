@@ -8,6 +8,7 @@ from typing_extensions import Format, get_annotations
 from rejoinder_compiler.api import REQUIRED, Agent, CompiledAgent, Link, compiled, require_flow
 
 from ..model import ModelSettings
+from .tool_mode import check_tool_mode
 
 _NUMBER = (int, float, type(None))
 _OPTION_TYPES: dict[str, type | tuple[type, ...]] = {
@@ -38,12 +39,13 @@ def construct(agent: Any, values: dict[str, Any]) -> None:
     if ir.is_workflow:
         require_flow(ir)
     fields = {field.name: field for field in ir.fields}
-    if unknown := values.keys() - fields.keys() - _OPTION_TYPES.keys() - {"model"}:
+    others = ["model"] if declared.has_own_tool_mode else ["model", "tool_mode"]
+    if unknown := values.keys() - fields.keys() - _OPTION_TYPES.keys() - {*others}:
         if given := [each.name for each in ir.states if each.name in unknown]:
             raise TypeError(
                 f"{ir.name}.{given[0]} is state: give it to a run, as `run(input, state={{...}})`"
             )
-        known = ", ".join([*fields, "model", *_OPTION_TYPES])
+        known = ", ".join([*fields, *others, *_OPTION_TYPES])
         raise TypeError(f"{ir.name}() has no field {', '.join(sorted(unknown))}; it takes: {known}")
     optional_links = {link.name for link in ir.links if link.optional}
     for name, field in fields.items():
@@ -53,6 +55,8 @@ def construct(agent: Any, values: dict[str, Any]) -> None:
         raise TypeError(f"{ir.name}() needs {', '.join(f'`{name}=`' for name in missing)}")
     vars(agent).update(dict.fromkeys(optional_links), **values)
     _check_options(agent, ir.name)
+    if not declared.has_own_tool_mode:
+        check_tool_mode(agent, declared)
     _check_ported_names(agent, ir)
     for link in ir.links:
         _check_link(declared, link, getattr(agent, link.name))

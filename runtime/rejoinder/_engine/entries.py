@@ -74,6 +74,8 @@ class Replied:
     private: tuple[str, ...] = ()
     sensitive: tuple[str, ...] = ()
     """Call ids. They are filled in when it is saved, so that a later change to the agent reveals nothing."""
+    withheld: tuple[str, ...] = ()
+    """The tools that a hook kept from this reply's searches and scripts."""
 
     def apply(self, journal: Journal) -> None:
         journal.messages.append(self.message)
@@ -82,7 +84,7 @@ class Replied:
             journal.unanswered.append(
                 journal.open(sent.id, sent.name, sent.arguments, sent.decoded or sent.arguments, *flags)
             )
-        journal.results_due = len(journal.unanswered)
+        journal.results_due, journal.withheld = len(journal.unanswered), self.withheld
         journal.turn += 1
 
 
@@ -102,6 +104,8 @@ class Called:
         call = journal.open(self.call_id, self.name, self.text, self.text, self.private, self.sensitive)
         call.asker, call.key, call.asked_at = self.asker, self.key, len(journal.entries)
         journal.calls_from_code += self.asker == "code"
+        if script := journal.calls.get(self.asker):
+            call.turn, script.made = script.turn, [*script.made, call]
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -174,6 +178,20 @@ class Succeeded:
     def apply(self, journal: Journal) -> None:
         journal.unfinished[self.call_id].media = self.media
         journal.finish(self.call_id, "done", self.result, self.duration_ms).output = self.output
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class BuiltInSucceeded:
+    """A search or a script, which has a result for the model and no record."""
+
+    call_id: str
+    result: str
+    duration_ms: float = 0.0
+    media: tuple[Media, ...] = ()
+
+    def apply(self, journal: Journal) -> None:
+        journal.unfinished[self.call_id].media = self.media
+        journal.finish(self.call_id, "done", self.result, self.duration_ms)
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -273,12 +291,26 @@ def link_ended(call: Call, child: Journal) -> LinkEnded:
     return LinkEnded(call.id, False, result, child.duration_ms)
 
 
+def effects_of(script: Call) -> str:
+    """Tells the model what became of a script's calls, so that it does not repeat them."""
+    lines = []
+    for call in script.made:
+        has_begun = call.child or (call.started_at and call.kind != "not_run")
+        end = (
+            "took effect" if call.phase == "done" else "may have taken effect" if has_begun else "did not run"
+        )
+        lines.append(f"\n- {call.name} {call.text[:100]}{'...' * (len(call.text) > 100)}: {end}")
+    return f"Its calls:{''.join(lines)}" if lines else "It made no call."
+
+
 def closing_call(call: Call, add: Add) -> Entry:
     """The result of a call that will go no further."""
     if call.child:
         if call.child.status in (None, "paused"):
             close(call.child, Ended("cancelled"), add)
         return link_ended(call, call.child)
+    if call.made:
+        return failed(call, "unknown", f"The run ended before the script did. {effects_of(call)}")
     return (
         failed(call, "unknown", MAY_HAVE_RUN) if call.phase == "running" else failed(call, "not_run", NOT_RUN)
     )

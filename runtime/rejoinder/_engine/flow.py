@@ -1,6 +1,5 @@
 """Lets a workflow's `flow` ask for a run's steps."""
 
-import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -35,7 +34,7 @@ class Flow(Replay):
         given = self._bind(tool, args, kwargs)
         sent = [(each, snapshot(given[each.name])) for each in tool.parameters if each.name in given]
         text = to_json({each.alias: _public(each.type, value) for each, value in sent}).decode()
-        key = self._key(sorted((each.name, each.type.fingerprint(value)) for each, value in sent))
+        key = self.key(sorted((each.name, each.type.fingerprint(value)) for each, value in sent))
 
         def make_step(call: Call) -> ToolStep:
             call.given = {each.name: value for each, value in sent}
@@ -60,7 +59,7 @@ class Flow(Replay):
         if opening.make:
             raise TypeError("in `flow`, give a link its input itself, not a function")
         target = self.run.journal.agent.target(link).ir
-        key = self._key(
+        key = self.key(
             as_openai_dicts([*history, *filter(None, [opening.message])]),
             None if opening.input is None else target.input.fingerprint(opening.input),
             {
@@ -78,10 +77,6 @@ class Flow(Replay):
         elif call.child.failure and call.child.failure.kind in ("link_depth", "call_limit"):
             self.run.stop(RunFailed(call.child.failure.kind, call.child.failure.message))
         return outcome
-
-    def _key(self, *data: Any) -> str:
-        """A hash, since the arguments may be secret, or an input that a hook will block."""
-        return hashlib.sha256(to_json([self.run.journal.run_id, *data])).hexdigest()[:32]
 
 
 def _public(declared: ValueType, value: Any) -> Any:

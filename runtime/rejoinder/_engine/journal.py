@@ -38,7 +38,7 @@ class Call:
     sensitive: bool
     """Its text could hold a secret when it was saved, whatever the agent says now."""
     asker: str = ""
-    """Who made it, if no model did: `flow`, or `code` for a link that a tool or a hook runs."""
+    """If no model made it: `flow`, a script's call id, or `code` for a link that a tool or a hook runs."""
     key: str = ""
     """By which replayed code finds it again."""
     given: dict[str, Any] | None = None
@@ -62,6 +62,8 @@ class Call:
     message: str = ""
     exception: BaseException | None = None
     child: "Journal | None" = None
+    made: Sequence["Call"] = ()
+    """By its script, if it is a call to `run_code`."""
 
     @property
     def tool(self) -> Tool:
@@ -106,6 +108,7 @@ class Journal:
         self.unanswered: list[Call] = []
         """The calls of the last reply, until all their results are in `messages`."""
         self.results_due = 0
+        self.withheld: Sequence[str] = ()
         self.output: Any = None
         self.answer: str | None = None
         """The output as a parent's model is told it."""

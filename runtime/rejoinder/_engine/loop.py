@@ -16,7 +16,7 @@ from .run import Run, Step
 from .steps.calls import NOT_AVAILABLE, ToolStep
 from .steps.conversation import AvailabilityStep, InstructionsStep, OutputStep, answer, send_back
 from .steps.link import LinkStep
-from .steps.model import ModelStep
+from .steps.model import Mode, ModelStep
 
 _CUT_SHORT = {
     "truncated": "The model's reply was cut off. Raise max_output_tokens, or ask for less.",
@@ -36,6 +36,7 @@ async def converse(run: Run) -> Literal["completed", "paused"]:
     offer = agent.offer(
         tuple([each.name for each in agent.ir.links if getattr(run.agent, each.name, None) is None])
     )
+    mode: Mode | None = run.agent.__rejoinder_mode__(run, offer)
     scratch: dict[str, Any] = {}
     # Each pass reads what is due from the journal, so a run can go on from any entry.
     while journal.answer is None:
@@ -46,19 +47,19 @@ async def converse(run: Run) -> Literal["completed", "paused"]:
                 run.record(failed(call, "truncated", "The reply was cut off, so this call did not run."))
             raise RunFailed(reply.stop, _CUT_SHORT[reply.stop])  # type: ignore[arg-type]
         if journal.unanswered:
-            await _make_calls(run, offer)
+            await _make_calls(run, offer, mode)
             if journal.unanswered:
                 return "paused"
         elif reply and reply.stop != "continue":
             await _read_answer(run, reply)
-        elif agent.answers_by_call and (final := _final_call(run)):
+        elif agent.answering_calls and (final := _final_call(run)):
             _answer_with(run, final)
         else:
-            await _ask_model(run, offer, scratch)
+            await _ask_model(run, offer, mode, scratch)
     return "completed"
 
 
-async def _ask_model(run: Run, offer: Offer, scratch: dict[str, Any]) -> None:
+async def _ask_model(run: Run, offer: Offer, mode: Mode | None, scratch: dict[str, Any]) -> None:
     journal, settings = run.journal, run.settings
     if conditional := journal.agent.conditional_tools:
         await run.step(
@@ -81,7 +82,7 @@ async def _ask_model(run: Run, offer: Offer, scratch: dict[str, Any]) -> None:
         scratch,
         bool(run.saver),
     )
-    await run.step(step := ModelStep(run, request))
+    await run.step(step := ModelStep(run, request, mode))
     if step.sent_offer is not offer:
         withheld = offer.names - step.sent_offer.names
         for call in journal.unanswered:
@@ -89,11 +90,11 @@ async def _ask_model(run: Run, offer: Offer, scratch: dict[str, Any]) -> None:
                 run.record(failed(call, "not_run", NOT_AVAILABLE))
 
 
-async def _make_calls(run: Run, offer: Offer) -> None:
+async def _make_calls(run: Run, offer: Offer, mode: Mode | None) -> None:
     task = asyncio.current_task()
     assert task
     cancels, calls = task.cancelling(), run.journal.unanswered
-    steps = [step for call in calls if not call.finished_at and (step := _step_for(run, call, offer))]
+    steps = [step for call in calls if not call.finished_at and (step := _step_for(run, call, offer, mode))]
     if len(steps) == 1:
         await run.step(steps[0])
     elif steps:
@@ -113,11 +114,13 @@ async def _make_calls(run: Run, offer: Offer) -> None:
             raise RunFailed(failure.kind, failure.message)
 
 
-def _step_for(run: Run, call: Call, offer: Offer) -> Step | None:
+def _step_for(run: Run, call: Call, offer: Offer, mode: Mode | None) -> Step | None:
     if call.phase in ("needs_approval", "needs_result"):
         return None
     if call.target and call.target.tool:
         return ToolStep(run, call)
+    if mode and (step := mode.step_for(call)):
+        return step
     if not (call.child or (call.target and call.target.link and call.name in offer.names)):
         message = "There is no such tool."
         names = ", ".join(offer.names) or "none"
@@ -138,7 +141,7 @@ def _final_call(run: Run) -> Call | None:
     journal = run.journal
     calls = (call for call in journal.calls.values() if not call.asker and call.turn == journal.turn - 1)
     done = (call for call in calls if call.phase == "done")
-    return next((call for call in done if (_is_handoff(call) if call.child else call.tool.final)), None)
+    return next((call for call in done if call.name in journal.agent.answering_calls), None)
 
 
 def _answer_with(run: Run, call: Call) -> None:

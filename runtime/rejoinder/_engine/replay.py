@@ -7,6 +7,7 @@ code's branches interleave as they did, and ask for the same calls in the same o
 
 import asyncio
 import gc
+import hashlib
 import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Coroutine
@@ -14,6 +15,8 @@ from contextlib import suppress
 from contextvars import Context, copy_context
 from time import perf_counter
 from typing import Any
+
+from pydantic_core import to_json
 
 from .entries import Called, Dropped, closing_call, elapsed_ms
 from .inputs import new_call_id
@@ -69,6 +72,10 @@ class Replay(CodeStep):
         except asyncio.CancelledError:
             self._drop(id, elapsed_ms(started))
             raise
+
+    def key(self, *data: Any) -> str:
+        """A hash, since the arguments may be secret, or an input that a hook will block."""
+        return hashlib.sha256(to_json([self.run.journal.run_id, *data])).hexdigest()[:32]
 
     def _start_held(self) -> None:
         """No step starts while a recorded one is unclaimed: the code may have taken another way."""
@@ -154,11 +161,15 @@ class Replay(CodeStep):
         if self._running:
             await asyncio.wait(self._running.values())
 
+    async def _let_code_react(self) -> None:
+        """Wait until the code has asked for all that it will without another result."""
+        for _ in range(_LOOP_PASSES_TO_REACT):
+            await asyncio.sleep(0)
+
     async def _advance(self) -> bool:
         """Let the code react, then hand it one result or wait for a change. False if it can only pause."""
         self._changed.clear()
-        for _ in range(_LOOP_PASSES_TO_REACT):
-            await asyncio.sleep(0)
+        await self._let_code_react()
         self.run.check()
         if self._changed.is_set():
             return True

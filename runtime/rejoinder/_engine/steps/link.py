@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from rejoinder_compiler.api import BUILT_IN_TOOLS
+
 from ..._types.outcomes import Failure
 from ...messages import Message, UserMessage
 from .. import values
@@ -40,6 +42,7 @@ class LinkStep(CallStep):
         if not target.link.handoff:
             return opening
         private = {tool.name for tool in journal.agent.ir.tools if tool.private}
+        private |= {*BUILT_IN_TOOLS} - journal.agent.call_targets.keys()
         self.history = history = without_calls(journal.messages[:-1], private)
         if isinstance(input, str) and (
             agent.ir.is_workflow or any(hook.kind == "input" for hook in agent.ir.hooks)

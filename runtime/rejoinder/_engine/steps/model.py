@@ -1,25 +1,41 @@
 """The model's turn."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
+
+from rejoinder_compiler.api import Offer
 
 from ...messages import AssistantMessage, ToolCall
 from ...model import ModelError, ModelRequest
 from ..entries import Replied
 from ..inputs import new_call_id
+from ..journal import Call
 from ..limits import RunFailed
 from ..run import BoundHook, Run, Step
 from ..transcript import sendable
 from ..user_code import call_hook, nested
 
 
+class Mode(Protocol):
+    """A `tool_mode` other than direct. It applies inside the hooks, so they guard the agent's own tools."""
+
+    def to_send(self, request: ModelRequest) -> ModelRequest: ...
+
+    def replied(self, reply: AssistantMessage, shown: Offer, kept: Offer) -> Replied:
+        """The hooks were `shown` one offer, and `kept` the other."""
+
+    def step_for(self, call: Call) -> Step | None:
+        """If the call is to one of the mode's own tools."""
+
+
 class ModelStep(Step):
     hook_kind = "model"
 
-    def __init__(self, run: Run, request: ModelRequest) -> None:
+    def __init__(self, run: Run, request: ModelRequest, mode: Mode | None) -> None:
         self.run = run
+        self.mode = mode
         self.request = request
         self.sent_offer = request.offer
         if "model" in run.hooks:
@@ -28,9 +44,13 @@ class ModelStep(Step):
     async def perform(self, hooks: Sequence[BoundHook]) -> Replied:
         run = self.run
         run.limits.check_turn()
-        reply = await (self._through(hooks) if hooks else run.call_model(self.request))
+        reply = await (self._through(hooks) if hooks else self._call_model(self.request))
         run.limits.count_calls(len(reply.calls))
-        return Replied(self._with_own_ids(reply) if reply.calls else reply)
+        reply = self._with_own_ids(reply) if reply.calls else reply
+        return self.mode.replied(reply, self.request.offer, self.sent_offer) if self.mode else Replied(reply)
+
+    def _call_model(self, request: ModelRequest) -> Awaitable[AssistantMessage]:
+        return self.run.call_model(self.mode.to_send(request) if self.mode else request)
 
     async def _through(self, hooks: Sequence[BoundHook]) -> AssistantMessage:
         run, request = self.run, self.request
@@ -69,7 +89,7 @@ class ModelStep(Step):
         else:
             request = replace(request)  # two proceeds at once reserve their tokens apart
         self.sent_offer = request.offer
-        send = partial(run.call_model, request)
+        send = partial(self._call_model, request)
         try:
             reply = await (self.turn.lend(send) if self.turn else send())
         except Exception as error:

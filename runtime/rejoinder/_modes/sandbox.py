@@ -1,0 +1,53 @@
+"""The process that runs one script. It belongs to no event loop, and ends when its script does."""
+
+import asyncio
+import json
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from .._engine.threads import off_loop
+
+_PROGRAM = Path(__file__).with_name("sandbox_process.py")
+_SECONDS_TO_STOP = 2
+
+
+class Sandbox:
+    def __init__(self) -> None:
+        # In a session of its own, Ctrl-C reaches it only through the run.
+        self._process: Any = subprocess.Popen(
+            [sys.executable, "-P", _PROGRAM],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        self._writing = threading.Lock()
+
+    async def exchange(self, message: dict[str, Any]) -> dict[str, Any]:
+        """Its answer comes once the script has ended, or can do no more without a result."""
+        return await off_loop(lambda: self._exchange(message), on_caller=False)
+
+    def _exchange(self, message: dict[str, Any]) -> dict[str, Any]:
+        self._write(json.dumps(message).encode())
+        if not (line := self._process.stdout.readline()):
+            raise ChildProcessError("the sandbox's process ended with no answer; see its standard error")
+        return json.loads(line)  # type: ignore[no-any-return]
+
+    def _write(self, line: bytes) -> None:
+        with self._writing:
+            self._process.stdin.write(line + b"\n")
+            self._process.stdin.flush()
+
+    async def close(self) -> None:
+        await asyncio.shield(off_loop(self._close, on_caller=False))
+
+    def _close(self) -> None:
+        # Closing the pipe would not be noticed while a forked process holds it too.
+        with suppress(OSError), self._process:
+            self._write(b"")
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_SECONDS_TO_STOP)
+            self._process.kill()
