@@ -317,3 +317,26 @@ async def test_a_summary_goes_from_one_stored_run_to_the_next(database):
 async def test_a_strict_script_fails_a_stored_run(database):
     with pytest.raises(AssertionError, match="step 1 was not used"):
         await database.store().run(Judge(model=ScriptedModel(["ok", "more"], strict=True)), "go")
+
+
+async def test_a_stored_conversation_can_start_from_a_history_and_a_state(database):
+    class Tally(BaseAgent):
+        count: int = state()
+
+        @tool(needs_approval=True)
+        def add(self) -> None:
+            self.count += 1
+
+    agent = Tally(model=ScriptedModel([[call("add")], "Added."]))
+    history = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
+    paused = await database.store().run(agent, "Add", history=history, state={"count": 5})
+    run = await (store := database.store()).get(Tally, paused.run_id)
+    first = await store.resume(agent, run, run.outcome.pending[0].approve())
+    second = await database.store().run(agent, "Again", previous_run_id=first.run_id)
+    assert (second.state.count, second.openai_messages[:2], second.messages[:6]) == (
+        6,
+        history,
+        first.messages,
+    )
+    await store.delete(first.run_id)
+    assert (await database.store().get(Tally, second.run_id)).outcome.messages == second.messages

@@ -56,7 +56,7 @@ def _without_native(message: Message) -> Message:
 
 
 def without_calls(messages: Iterable[Message], names: Collection[str]) -> list[Message]:
-    """For another agent to read."""
+    """For another agent to read. Stored handoffs are rebuilt with it, so its result must never change."""
     kept: list[Message] = []
     for message in messages:
         if message.role == "assistant":

@@ -21,7 +21,7 @@ UNDER_WAY = ("queued", "running")
 
 _NEW_COLUMNS = (
     *("run_id", "agent", "session_id", "owner", "kept_owner", "previous_run_id", "router"),
-    *("request_key", "request_body", "request_inputs"),
+    *("request_key", "request_body", "request_inputs", "checkpoint"),
 )
 _FOR_EVER = 1e10
 
@@ -48,8 +48,8 @@ class Rows:
         run = {"run_id": "text", "epoch": "integer"}
         self._insert = text(f"""
             insert into rejoinder_runs
-                ({", ".join(_NEW_COLUMNS)}, revision, status, updated_at, lease_until, checkpoint)
-            select {", ".join(_NEW_COLUMNS)}, epoch, 'running', 0, 0, ''
+                ({", ".join(_NEW_COLUMNS)}, revision, status, updated_at, lease_until)
+            select {", ".join(_NEW_COLUMNS)}, epoch, 'running', 0, 0
             from {given(dict.fromkeys(_NEW_COLUMNS, "text") | run)}
             where previous_run_id is null or exists (
                 select 1 from rejoinder_runs as earlier

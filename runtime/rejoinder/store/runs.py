@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from typing import Any, Protocol, TypeAlias, cast
+from typing import Any, Protocol, TypeAlias, Unpack, cast
 
 from sqlalchemy import and_
 from typing_extensions import TypeVar
@@ -15,7 +15,7 @@ from rejoinder_compiler.api import compiled
 
 from .._checkpoint.format import VERSION
 from .._checkpoint.saving import save
-from .._declare.agent import BaseAgent, Decisions
+from .._declare.agent import BaseAgent, Decisions, RunOptions
 from .._engine.entries import Ended
 from .._engine.journal import Journal
 from .._engine.results import journal_of
@@ -90,13 +90,19 @@ class RunStore:
         previous_run_id: str | None = None,
         owner: Owner = None,
         keep_owner: bool = False,
+        **options: Unpack[RunOptions],
     ) -> Outcome:
         """`agent.run`, stored. An earlier run must have the same owner.
 
         The owner is stored as a hash. With `keep_owner` the id is stored too, for `StoredRun.owner`.
         """
         held = await self.start(
-            cast(Agent, agent), input, previous_run_id=previous_run_id, owner=owner, keep_owner=keep_owner
+            cast(Agent, agent),
+            input,
+            previous_run_id=previous_run_id,
+            owner=owner,
+            keep_owner=keep_owner,
+            **options,
         )
         return cast(Outcome, await held.finish())
 
@@ -149,6 +155,7 @@ class RunStore:
         keep_owner: bool = False,
         agent_class: type[Agent] | None = None,
         origin: Origin = _NO_ORIGIN,
+        **options: Unpack[RunOptions],
     ) -> HeldRun:
         """The first half of `run`. A test double is recorded as the `agent_class` that it stands in for.
 
@@ -162,14 +169,19 @@ class RunStore:
             if not (earlier.belongs_to(owner) and earlier.origin.allows(origin.router)):
                 raise RunNotFound
             previous = await self._to_continue(earlier)
-        run = new_run(agent, input, previous, agent_class)
+        run = new_run(agent, input, previous, agent_class, **options)
         journal = run.journal
+        brought = journal.history and not previous
         row = {
             "agent": journal.agent.ir.name,
             "session_id": journal.session_id,
             "owner": owners.key(owner),
             "kept_owner": owners.dump(owner) if keep_owner else None,
             "previous_run_id": previous_run_id,
+            # A history that no stored run has comes before the first entry.
+            "checkpoint": save(Journal(journal.agent, journal.run_id, journal.session_id, journal.history))
+            if brought
+            else "",
             **vars(origin),
         }
         hold = Hold(journal.run_id, self._lease_seconds, new_row=row)
