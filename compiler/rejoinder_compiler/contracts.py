@@ -3,7 +3,6 @@
 from .diff.changes import RULES, Change, Report
 from .diff.find import find_changes
 from .diff.stored import ContractError, Stored, read_contract
-from .emit.contracts.document import contract_of
 from .emit.contracts.formats import Format, text_of
 
 __all__ = [
@@ -13,7 +12,6 @@ __all__ = [
     "Format",
     "Report",
     "Stored",
-    "contract_of",
     "find_changes",
     "read_contract",
     "text_of",

@@ -16,7 +16,6 @@ from rejoinder_compiler.contracts import (
     Format,
     Report,
     Stored,
-    contract_of,
     find_changes,
     read_contract,
     text_of,
@@ -39,7 +38,7 @@ def export(agent: _Agent, format: Format = "json-schema") -> str:
     cls = agent if isinstance(agent, type) else type(agent)
     if BaseAgent not in cls.__mro__[1:]:
         raise TypeError(f"{cls.__name__} is not an agent: it must be a subclass of BaseAgent")
-    return text_of(contract_of(compiled(cls)), format)
+    return text_of(compiled(cls), format)
 
 
 def diff(old: _Contract, new: _Contract, *, ignore: Iterable[str] = (), strict: bool = False) -> Report:

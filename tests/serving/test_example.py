@@ -1,30 +1,22 @@
-import shutil
+"""The help desk without its page, which tests/browser tries."""
+
+import os
 import subprocess
 import sys
 from pathlib import Path
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "service"
+DEMO = Path(__file__).parents[2] / "examples" / "help_desk" / "demo.py"
 
 
-def python(*args, cwd):
-    ran = subprocess.run([sys.executable, *args], cwd=cwd, capture_output=True, encoding="utf-8")
-    assert ran.returncode == 0, ran.stdout + ran.stderr
-    return ran.stdout
-
-
-def test_the_typescript_client_compiles_and_completes_an_approval(node_tools, tmp_path):
-    copy = shutil.copytree(EXAMPLE, tmp_path / "service")
-    python("-m", "rejoinder", "export", "app.py:Desk", "--format", "typescript", "-o", "desk.ts", cwd=copy)
-    client = (copy / "client.ts").read_text("utf-8")
-    (copy / "wrong.ts").write_text(client.replace("output.item", "output.itme"), "utf-8")
-    settings = (copy / "tsconfig.json").read_text("utf-8")
-    (copy / "tsconfig.json").write_text(settings.replace('"client.ts"', '"client.ts", "wrong.ts"'), "utf-8")
-    (error,) = node_tools.run("tsc", "--strict", "--project", copy, cwd=copy).stdout.splitlines()
-    assert error.startswith("wrong.ts") and "'itme'" in error
-    assert python("demo.py", cwd=copy).splitlines() == [
-        "Found order 7: Gooseneck kettle, 49.90.",
-        "The manager approves 49.90 for order 7.",
-        "Refunded 49.90.",
-        "Sorry about the kettle. We have refunded 49.90.",
-        "The run is completed, after 3 model calls.",
-    ]
+def test_the_demo_answers_a_question_and_completes_an_approval(tmp_path):
+    command = [sys.executable, "-X", "utf8", DEMO]
+    env = os.environ | {"MODEL": ""}
+    ran = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, encoding="utf-8")
+    assert ran.stdout.splitlines() == [
+        "Customer: I would like a refund for order 7.",
+        "Help desk: Sorry to hear that. What went wrong?",
+        "Customer: It arrived cracked",
+        "The manager approves $49.90 for order 7.",
+        "Help desk: Done: $49.90 is on its way back to you. "
+        "I have noted “It arrived cracked” for the warehouse.",
+    ], ran.stderr

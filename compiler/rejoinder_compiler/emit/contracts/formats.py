@@ -3,16 +3,17 @@
 from dataclasses import replace
 from typing import Literal, TypeAlias, assert_never
 
+from ...compiled import CompiledAgent
 from ...json_schema.files import json_text
 from ...json_schema.keywords import Schema
 from ...json_schema.references import reference, repoint
 from ...json_schema.walk import rewrite
 from ...printing.from_schema import read_type
 from ...printing.typescript import declaration
-from .document import MANIFEST, NOTICE, Contract
+from .document import MANIFEST, NOTICE, Contract, contract_of
 from .standard import to_standard
 
-Format: TypeAlias = Literal["json-schema", "openapi", "typescript", "python"]
+Format: TypeAlias = Literal["json-schema", "openapi", "typescript", "typescript-client", "python"]
 
 VERSION = 2
 """Of the `json-schema` format. Every release must be able to `diff` what earlier ones wrote."""
@@ -20,7 +21,8 @@ FAILURES = ("Failure", "FailedCall")
 """The definitions whose `kind` may gain values in any release."""
 
 
-def text_of(contract: Contract, format: Format) -> str:
+def text_of(agent: CompiledAgent, format: Format) -> str:
+    contract = contract_of(agent)
     definitions = contract.definitions
     definitions = definitions | {name: _with_any_kind(definitions[name]) for name in FAILURES}
     contract = replace(contract, definitions=definitions)
@@ -30,13 +32,22 @@ def text_of(contract: Contract, format: Format) -> str:
         case "openapi":
             return json_text(_openapi(contract))
         case "typescript":
-            types = (declaration(name, read_type(each, definitions)) for name, each in definitions.items())
-            return "\n\n".join([f"// {NOTICE}", *types]) + "\n"
+            return _typescript(contract)
+        case "typescript-client":
+            from .client import with_client  # jinja2 is slow to import
+
+            return with_client(agent, contract, _typescript)
         case "python":
             from .python import Module  # jinja2 is slow to import
 
             return Module(definitions).render()
     assert_never(format)
+
+
+def _typescript(contract: Contract) -> str:
+    definitions = contract.definitions
+    types = (declaration(name, read_type(each, definitions)) for name, each in definitions.items())
+    return "\n\n".join([f"// {NOTICE}", *types]) + "\n"
 
 
 def _with_any_kind(failure: Schema) -> Schema:

@@ -6,10 +6,10 @@
 
 from rejoinder.generated import live_type
 
-_AGENTS = ["Desk"]
+_AGENTS = ["Support"]
 
 
-class DeskTypes: ...
+class SupportTypes: ...
 
 
 def __getattr__(name: str) -> object:

@@ -14,7 +14,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
 from typing import Any, Literal, Never, Self, TypeAlias, Unpack, overload as overload_
 
-from app import Order
+from agent import Order
 from rejoinder import (
     AgentCancelled,
     AgentFailed,
@@ -46,54 +46,88 @@ from rejoinder.generated import (
     RunInput,
 )
 
-class DeskLookupOrderCall(ToolResponse[Order]):
-    """Find one of the caller's orders."""
+class SupportLookupOrderCall(ToolResponse[Order]):
+    """Find one of the customer's orders."""
 
     tool: Literal["lookup_order"]
-    tool_ref: Literal["Desk.lookup_order"]
+    tool_ref: Literal["Support.lookup_order"]
     order_id: int
     output: Order
     """What the tool returned."""
 
-class DeskLookupOrderRequest(ToolRequest):
-    """Find one of the caller's orders."""
+class SupportLookupOrderRequest(ToolRequest):
+    """Find one of the customer's orders."""
 
     tool: Literal["lookup_order"]
-    tool_ref: Literal["Desk.lookup_order"]
+    tool_ref: Literal["Support.lookup_order"]
     order_id: int
 
-class DeskRefundCall(ToolResponse[Order]):
+class SupportAskCustomerCall(ToolResponse[str]):
+    """Ask the customer a question, with a few short answers to choose from."""
+
+    tool: Literal["ask_customer"]
+    tool_ref: Literal["Support.ask_customer"]
+    question: str
+    suggestions: list[str]
+    output: str
+    """What the tool returned."""
+
+class SupportAskCustomerRequest(ToolRequest):
+    """Ask the customer a question, with a few short answers to choose from."""
+
+    tool: Literal["ask_customer"]
+    tool_ref: Literal["Support.ask_customer"]
+    question: str
+    suggestions: list[str]
+
+class SupportAskCustomerPending(PendingCall):
+    """Ask the customer a question, with a few short answers to choose from."""
+
+    tool: Literal["ask_customer"]
+    tool_ref: Literal["Support.ask_customer"]
+    question: str
+    suggestions: list[str]
+    waiting_for: Literal["result"]
+    def resolve(self, value: str) -> Decision:
+        """Supply the tool's result."""
+
+class SupportRefundCall(ToolResponse[Order]):
     """Refund an order, in full or in part."""
 
     tool: Literal["refund"]
-    tool_ref: Literal["Desk.refund"]
+    tool_ref: Literal["Support.refund"]
     order_id: int
     amount: Decimal
+    reason: str
     output: Order
     """What the tool returned."""
 
-class DeskRefundRequest(ToolRequest):
+class SupportRefundRequest(ToolRequest):
     """Refund an order, in full or in part."""
 
     tool: Literal["refund"]
-    tool_ref: Literal["Desk.refund"]
+    tool_ref: Literal["Support.refund"]
     order_id: int
     amount: Decimal
+    reason: str
 
-class DeskRefundPending(PendingCall):
+class SupportRefundPending(PendingCall):
     """Refund an order, in full or in part."""
 
     tool: Literal["refund"]
-    tool_ref: Literal["Desk.refund"]
+    tool_ref: Literal["Support.refund"]
     order_id: int
     amount: Decimal
+    reason: str
     waiting_for: Literal["approval"]
     def resolve(self, value: Never) -> Decision:
         """Only an external tool takes a result."""
 
-class _DeskRun(AgentOutcome[str]):
-    agent: Literal["Desk"]
-    tool_responses: Sequence[DeskLookupOrderCall | DeskRefundCall]
+class _SupportRun(AgentOutcome[str]):
+    agent: Literal["Support"]
+    tool_responses: Sequence[
+        SupportLookupOrderCall | SupportAskCustomerCall | SupportRefundCall
+    ]
     """Calls that succeeded, in call order."""
     agent_responses: NoItems
     """Linked runs that completed, in call order."""
@@ -109,56 +143,72 @@ class _DeskRun(AgentOutcome[str]):
     @overload_
     def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
     @overload_
-    def calls(self, tool: Literal["lookup_order"]) -> Sequence[DeskLookupOrderCall]: ...
-    @overload_
-    def calls(self, tool: Literal["refund"]) -> Sequence[DeskRefundCall]: ...
+    def calls(
+        self,
+        tool: Literal["lookup_order"],
+    ) -> Sequence[SupportLookupOrderCall]: ...
     @overload_
     def calls(
         self,
-        tool: Literal["lookup_order", "refund"],
-    ) -> Sequence[DeskLookupOrderCall | DeskRefundCall]: ...
+        tool: Literal["ask_customer"],
+    ) -> Sequence[SupportAskCustomerCall]: ...
+    @overload_
+    def calls(self, tool: Literal["refund"]) -> Sequence[SupportRefundCall]: ...
+    @overload_
+    def calls(
+        self,
+        tool: Literal["lookup_order", "ask_customer", "refund"],
+    ) -> Sequence[
+        SupportLookupOrderCall | SupportAskCustomerCall | SupportRefundCall
+    ]: ...
 
-class DeskToolCallStart(ToolCallStart[DeskLookupOrderRequest | DeskRefundRequest]):
+class SupportToolCallStart(
+    ToolCallStart[
+        SupportLookupOrderRequest | SupportAskCustomerRequest | SupportRefundRequest
+    ],
+):
     """A tool is about to run."""
 
-    call: DeskLookupOrderRequest | DeskRefundRequest
+    call: SupportLookupOrderRequest | SupportAskCustomerRequest | SupportRefundRequest
 
-class DeskToolCallEnd(ToolCallEnd[DeskLookupOrderCall | DeskRefundCall]):
+class SupportToolCallEnd(
+    ToolCallEnd[SupportLookupOrderCall | SupportAskCustomerCall | SupportRefundCall],
+):
     """A tool call succeeded."""
 
-    call: DeskLookupOrderCall | DeskRefundCall
+    call: SupportLookupOrderCall | SupportAskCustomerCall | SupportRefundCall
 
-class _DeskStream(RunStream[Any, Any]):
+class _SupportStream(RunStream[Any, Any]):
     @property
-    def outcome(self) -> DeskOutcome: ...
+    def outcome(self) -> SupportOutcome: ...
     async def __aenter__(self) -> Self: ...
     def __aiter__(self) -> Self: ...
-    async def __anext__(self) -> DeskEvent: ...
+    async def __anext__(self) -> SupportEvent: ...
 
-class DeskTypes(BaseAgent[str, str]):
-    """Binds Desk to its types. It is empty at run time."""
+class SupportTypes(BaseAgent[str, str]):
+    """Binds Support to its types. It is empty at run time."""
 
-    class Response(_DeskRun, AgentResponse[str]):
-        """A completed run of Desk."""
+    class Response(_SupportRun, AgentResponse[str]):
+        """A completed run of Support."""
 
         status: Literal["completed"]
         final_output: str
         """The agent's answer."""
 
-    class Paused(_DeskRun, AgentPaused[str]):
-        """A waiting run of Desk."""
+    class Paused(_SupportRun, AgentPaused[str]):
+        """A waiting run of Support."""
 
         status: Literal["paused"]
-        pending: Sequence[DeskRefundPending]
+        pending: Sequence[SupportAskCustomerPending | SupportRefundPending]
         """Every waiting call, at any depth of links."""
 
-    class Failed(_DeskRun, AgentFailed[str]):
-        """A failed run of Desk."""
+    class Failed(_SupportRun, AgentFailed[str]):
+        """A failed run of Support."""
 
         status: Literal["failed"]
 
-    class Cancelled(_DeskRun, AgentCancelled[str]):
-        """A cancelled run of Desk."""
+    class Cancelled(_SupportRun, AgentCancelled[str]):
+        """A cancelled run of Support."""
 
         status: Literal["cancelled"]
 
@@ -169,7 +219,7 @@ class DeskTypes(BaseAgent[str, str]):
         previous: AgentOutcome[Any] | None = None,
         state: None = None,
         **start: Unpack[CommonOptions],
-    ) -> DeskResponse: ...
+    ) -> SupportResponse: ...
     async def run(
         self,
         input: RunInput[str],
@@ -177,7 +227,7 @@ class DeskTypes(BaseAgent[str, str]):
         *,
         state: None = None,
         **start: Unpack[CommonOptions],
-    ) -> DeskOutcome: ...
+    ) -> SupportOutcome: ...
     def run_sync(
         self,
         input: RunInput[str],
@@ -185,17 +235,17 @@ class DeskTypes(BaseAgent[str, str]):
         *,
         state: None = None,
         **start: Unpack[CommonOptions],
-    ) -> DeskOutcome: ...
+    ) -> SupportOutcome: ...
     async def resume(
         self,
         paused: AgentPaused[Any],
         decisions: Decisions,
-    ) -> DeskOutcome: ...
+    ) -> SupportOutcome: ...
     def resume_sync(
         self,
         paused: AgentPaused[Any],
         decisions: Decisions,
-    ) -> DeskOutcome: ...
+    ) -> SupportOutcome: ...
     def stream(
         self,
         input: RunInput[str],
@@ -203,26 +253,28 @@ class DeskTypes(BaseAgent[str, str]):
         *,
         state: None = None,
         **start: Unpack[CommonOptions],
-    ) -> _DeskStream: ...
+    ) -> _SupportStream: ...
     def stream_resume(
         self,
         paused: AgentPaused[Any],
         decisions: Decisions,
-    ) -> _DeskStream: ...
+    ) -> _SupportStream: ...
     @classmethod
-    def restore(cls, checkpoint: str | bytes) -> DeskOutcome: ...
+    def restore(cls, checkpoint: str | bytes) -> SupportOutcome: ...
 
-DeskResponse: TypeAlias = DeskTypes.Response
-DeskPaused: TypeAlias = DeskTypes.Paused
-DeskFailed: TypeAlias = DeskTypes.Failed
-DeskCancelled: TypeAlias = DeskTypes.Cancelled
-DeskOutcome: TypeAlias = DeskResponse | DeskPaused | DeskFailed | DeskCancelled
-DeskEvent: TypeAlias = (
+SupportResponse: TypeAlias = SupportTypes.Response
+SupportPaused: TypeAlias = SupportTypes.Paused
+SupportFailed: TypeAlias = SupportTypes.Failed
+SupportCancelled: TypeAlias = SupportTypes.Cancelled
+SupportOutcome: TypeAlias = (
+    SupportResponse | SupportPaused | SupportFailed | SupportCancelled
+)
+SupportEvent: TypeAlias = (
     AgentStart
     | TextDelta
     | ThinkingDelta
     | ToolCallFailed
     | AgentEnd
-    | DeskToolCallStart
-    | DeskToolCallEnd
+    | SupportToolCallStart
+    | SupportToolCallEnd
 )
