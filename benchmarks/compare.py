@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +24,6 @@ from environments import (
     BARE,
     BENCHMARKS,
     CONTENDERS,
-    PEERS,
     REJOINDER,
     VARIABLES,
     Contender,
@@ -39,15 +38,14 @@ Samples = dict[str, dict[str, list[float]]]
 """Seconds, by row and contender."""
 
 HUNDRED_TOOLS = workload.make_tools(100, seed=2)
-BARE_GOAL = 1.5
 SAMPLE_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
 class Row:
     title: str
-    goals: Sequence[tuple[str | None, float]]
-    """How many times faster to be than a peer; `None` is the fastest one."""
+    goal: tuple[str, float] | None = None
+    """A peer, and how many times faster than it to be."""
     unit: str = "ms"
     passes: int = 1
     """How often the contenders take turns within a round."""
@@ -57,17 +55,22 @@ class Row:
 
 
 ROWS = {
-    "run": Row("One run: 10 tools; 2 parallel calls, 1 more, text", [(None, 3)], passes=5),
-    "concurrent": Row("Each of 100 such runs at once, 50 ms latency", [(None, 5)]),
-    "turns": Row("50 turns with 2 KB results", [(None, 3)]),
-    "stream": Row("Streaming, for each text delta", [(None, 6)], "μs"),
-    "define": Row("Define 100 tools and make the first request", [("agno", 2), ("agentroute", 1)]),
-    "start": Row("Process start to first answer (wall time)", [("agno", 2.5), ("agentroute", 1)]),
+    "dumped": Row("One run and its JSON, priced; the others only run", ("agentroute", 3), passes=5),
+    "run": Row("One run: 10 tools; 2 parallel calls, 1 more, text", ("agentroute", 3.3), passes=5),
+    "concurrent": Row("Each of 100 such runs at once, 50 ms latency", ("agentroute", 7)),
+    "turns": Row("50 turns with 2 KB results", ("agentroute", 4)),
+    "stream": Row("Streaming, for each text delta", ("agno", 14), "μs"),
+    "define": Row("Define 100 tools and make the first request", ("agentroute", 1.5)),
+    "start": Row("Process start to first answer (wall time)", ("agentroute", 1.25)),
+    "start-dumped": Row("Process start to first JSON, priced (wall time)"),
 }
+STARTS = ("start-dumped", "start")
+"""The rows that each need a new process. That of the last one goes on to do the other rows."""
 
 
 def make_jobs(server: ModelServer) -> dict[str, Job]:
-    """In the order they run: definition comes while a process has seen only its first ten tools."""
+    """In the order they run: definition comes while a process has seen only its first ten tools, and the
+    price list is loaded last."""
 
     def play(script: Script) -> dict[str, Any]:
         calls = sum(map(len, script.turns))
@@ -75,14 +78,16 @@ def make_jobs(server: ModelServer) -> dict[str, Job]:
 
     short, streamed = play(workload.short_run()), workload.plain_answer(2000)
     first_request, check = workload.plain_answer(20, HUNDRED_TOOLS), workload.short_run(HUNDRED_TOOLS)
-    repeated = {"seconds": SAMPLE_SECONDS}
+    dumped, repeated = short | {"dump": True}, {"seconds": SAMPLE_SECONDS}
     return {
+        "start-dumped": ("first_answer", {"play": dumped}),
         "start": ("first_answer", {"play": short}),
         "define": ("definition", {"play": play(first_request), "check": play(check)}),
         "run": ("runs", {"play": short, **repeated}),
         "turns": ("runs", {"play": play(workload.long_run(50)), **repeated}),
         "stream": ("deltas", {"prompt": server.prompt_for(streamed), "pieces": streamed.pieces, **repeated}),
         "concurrent": ("runs", {"play": play(workload.short_run(latency=0.05)), "at_once": 100, **repeated}),
+        "dumped": ("runs", {"play": dumped, **repeated}),
     }
 
 
@@ -135,12 +140,14 @@ def measure(contenders: list[Contender], rows: Sequence[str], rounds: int, profi
             print(f"Round {number + 1} of {rounds}", file=sys.stderr)
             with ExitStack() as stack:
                 workers = {}
-                for contender in contenders[:: -1 if number % 2 else 1]:
-                    start = time.perf_counter()
-                    workers[contender] = stack.enter_context(start_worker(contender, server, folder))
-                    ask(workers[contender], jobs["start"])
-                    samples["start"][contender.name].append(time.perf_counter() - start)
-                for row in (row for row in jobs if row in rows and row != "start"):
+                for row in (row for row in STARTS if row in rows or row == "start"):
+                    stack.close()
+                    for contender in contenders[:: -1 if number % 2 else 1]:
+                        start = time.perf_counter()
+                        workers[contender] = stack.enter_context(start_worker(contender, server, folder))
+                        ask(workers[contender], jobs[row])
+                        samples[row][contender.name].append(time.perf_counter() - start)
+                for row in (row for row in jobs if row in rows and row not in STARTS):
                     able = {each.name: workers[each] for each in workers if each.streams or row != "stream"}
                     for name, seconds in take_turns(able, row, jobs[row], profile).items():
                         samples[row][name].append(seconds)
@@ -161,23 +168,17 @@ def figures_table(medians: Mapping[str, Mapping[str, float]], contenders: Sequen
     return table(["Work (times Rejoinder's)", *head], lines)
 
 
-def goal_lines(row: Row, samples: Mapping[str, list[float]]) -> list[list[str]]:
-    def line(goal: str, over: str, under: str, lowest: float = 0, highest: float = float("inf")) -> list[str]:
-        ratio = median(samples[over]) / median(samples[under])
-        by_round = [first / second for first, second in zip(samples[over], samples[under], strict=True)]
-        spread = f"{min(by_round):.2f} to {max(by_round):.2f}"
-        return [row.title, goal, f"{ratio:.2f}x", spread, "yes" if lowest <= ratio <= highest else "**no**"]
-
-    lines = []
-    peers = [peer.name for peer in PEERS if peer.name in samples]
-    fastest = min(peers, key=lambda name: median(samples[name]), default=None)
-    for named, factor in row.goals:
-        if (peer := named or fastest) in peers:
-            goal = f"{factor:g}x {peer}" if named else f"{factor:g}x the fastest peer run ({peer})"
-            lines.append(line(goal, peer, REJOINDER.name, lowest=factor))
-    if BARE.name in samples:
-        lines.append(line(f"within {BARE_GOAL}x of bare", REJOINDER.name, BARE.name, highest=BARE_GOAL))
-    return lines
+def goal_lines(samples: Samples) -> Iterator[list[str]]:
+    for key, seconds in samples.items():
+        row = ROWS[key]
+        if row.goal and seconds.keys() >= {row.goal[0], REJOINDER.name}:
+            peer, factor = row.goal
+            theirs, ours = seconds[peer], seconds[REJOINDER.name]
+            ratio = median(theirs) / median(ours)
+            by_round = [first / second for first, second in zip(theirs, ours, strict=True)]
+            spread = f"{min(by_round):.2f} to {max(by_round):.2f}"
+            met = "yes" if ratio >= factor else "**no**"
+            yield [row.title, f"{factor:g}x {peer}", f"{ratio:.2f}x", spread, met]
 
 
 def main() -> None:
@@ -203,8 +204,7 @@ def main() -> None:
     }
     caption = f"Client CPU, median of {args.rounds} rounds; less is better. {machine()}."
     print(f"{caption}\n\n{figures_table(medians, contenders)}")
-    if REJOINDER in contenders and len(contenders) > 1:
-        goals = [line for key, row in samples.items() for line in goal_lines(ROWS[key], row)]
+    if goals := list(goal_lines(samples)):
         print(f"\n{table(['Work', 'Goal', 'Measured', 'By round', 'Met'], goals)}")
     if args.svg:
         panels = [

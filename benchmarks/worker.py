@@ -24,12 +24,16 @@ class Worker:
     def define(self, module: str) -> object:
         return self.contender.define(importlib.import_module(f"{self.tools_package}.{module}"))
 
-    async def play(self, agent: object, prompt: str, answer: str, calls: int, at_once: int = 1) -> None:
+    async def play(
+        self, agent: object, prompt: str, answer: str, calls: int, at_once: int = 1, dump: bool = False
+    ) -> None:
+        """Only Rejoinder is asked to dump: it is compared with the others' plain runs."""
+        run = getattr(self.contender, "run_and_dump" if dump else "run", self.contender.run)
         calls_before = tool_work.calls
         if at_once == 1:
-            answers = [await self.contender.run(agent, prompt)]
+            answers = [await run(agent, prompt)]
         else:
-            answers = await asyncio.gather(*(self.contender.run(agent, prompt) for _ in range(at_once)))
+            answers = await asyncio.gather(*(run(agent, prompt) for _ in range(at_once)))
         expect("the answers", answers, [answer] * at_once)
         expect("the number of tool calls", tool_work.calls - calls_before, calls * at_once)
 

@@ -13,6 +13,11 @@ class Contender:
     async def run(self, agent, prompt):
         return (await agent(prompt)).final_output
 
+    async def run_and_dump(self, agent, prompt):
+        response = await agent(prompt)
+        assert '"cost_usd":0.0' in response.model_dump_json(), "the run was not priced"
+        return response.final_output
+
     async def stream(self, agent, prompt):
         async with agent.stream(prompt) as run:
             pieces = [event.text async for event in run if event.kind == "text_delta"]
