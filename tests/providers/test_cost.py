@@ -1,5 +1,6 @@
 """All that was billed is in the cost, or there is none."""
 
+import asyncio
 import random
 import subprocess
 import sys
@@ -196,3 +197,31 @@ def test_a_program_without_package_metadata_has_no_cost():
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
     assert b'"cost_usd":null' in done.stdout
+
+
+LOCAL_RUN = """
+import sys
+from rejoinder import BaseAgent
+from rejoinder.providers import OpenAIChat
+class Kiosk(BaseAgent): pass
+for server in ("ollama", "vllm", "llamacpp", None):
+    response = Kiosk(model=OpenAIChat("m", base_url=sys.argv[1], server=server)).run_sync("Go.")
+    assert response.usage.input_tokens == 10 and '"cost_usd":null' in response.model_dump_json()
+assert "genai_prices" not in sys.modules
+
+import genai_prices
+from decimal import Decimal
+from genai_prices.data_snapshot import DataSnapshot, set_custom_snapshot
+from genai_prices.types import ClauseEquals, ModelInfo, ModelPrice, Provider
+own = ModelInfo(id="m-1", match=ClauseEquals("m-1"), prices=ModelPrice(input_mtok=Decimal(100_000)))
+set_custom_snapshot(DataSnapshot([Provider(id="vllm", name="Ours", api_pattern="", models=[own])], False))
+assert Kiosk(model=OpenAIChat("m", base_url=sys.argv[1], server="vllm")).run_sync("Go.").usage.cost_usd == 1
+"""
+
+
+async def test_a_local_model_needs_no_price_list_but_can_have_the_programs_own(server):
+    server.script(fake.chat("Hi."))
+    await asyncio.to_thread(subprocess.run, [sys.executable, "-c", LOCAL_RUN, server.url], check=True)
+    for provider in ("ollama", "vllm", "llamacpp", "unknown"):
+        with pytest.raises(LookupError):
+            genai_prices.calc_price(genai_prices.Usage(input_tokens=1), GPT, provider_id=provider)

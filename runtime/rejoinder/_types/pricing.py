@@ -1,5 +1,6 @@
 """What a model call cost, in US dollars. It is `None` where it is not known, and never too low."""
 
+import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -16,6 +17,8 @@ _RATES_NEEDED = {
     "cache_write_1h_tokens": "cache_write_1h_mtok",
     "output_image_tokens": "output_image_mtok",
 }
+# Local servers, and open weights at an unknown one. Only a list of the program's own could price them.
+_UNLISTED_PROVIDERS = frozenset({"ollama", "vllm", "llamacpp", "unknown"})
 
 
 def price(tokens: TokenUsage, model: str | None, provider: str | None) -> float | None:
@@ -30,14 +33,17 @@ def price(tokens: TokenUsage, model: str | None, provider: str | None) -> float 
     written = tokens.cache_write_tokens or 0 if rates.get("cache_write_mtok") is not None else 0
     if read + written > input_tokens:
         return None
-    millionths = {
-        "input_mtok": input_tokens - read - written,
-        "cache_read_mtok": read,
-        "cache_write_mtok": written,
-        "output_mtok": tokens.output_tokens or 0,
-        "requests_kcount": 1000,
-    }
-    return float(sum(_rate(rates.get(name), input_tokens) * n for name, n in millionths.items()) / 10**6)
+    millionths: Decimal | int = 0
+    for name, count in (
+        ("input_mtok", input_tokens - read - written),
+        ("cache_read_mtok", read),
+        ("cache_write_mtok", written),
+        ("output_mtok", tokens.output_tokens),
+        ("requests_kcount", 1000),
+    ):
+        if count and (rate := rates.get(name)):
+            millionths += count * (rate if isinstance(rate, Decimal) else _tiered(rate, input_tokens))
+    return float(millionths / 10**6)
 
 
 def itemized_price(
@@ -48,8 +54,8 @@ def itemized_price(
     tier: Mapping[str, str],
 ) -> float | None:
     """With further counts, such as searches, and at a dearer tier. Both are named as in `genai-prices`."""
-    listed, library = _listing(tokens, model, provider), _library()
-    if listed is None or library is None:
+    listed = _listing(tokens, model, provider)
+    if listed is None or not (library := _library()):
         return tokens.cost_usd
     extras = {name: count for name, count in extras.items() if count}
     usage = library.Usage(
@@ -71,9 +77,7 @@ def itemized_price(
     return float(priced.total_price)
 
 
-def _rate(rate: Any, input_tokens: int) -> Decimal | int:
-    if rate is None or isinstance(rate, Decimal):
-        return rate or 0
+def _tiered(rate: Any, input_tokens: int) -> Decimal:
     tiered: Decimal = next((tier.price for tier in rate.tiers[::-1] if input_tokens > tier.start), rate.base)
     return tiered
 
@@ -81,6 +85,8 @@ def _rate(rate: Any, input_tokens: int) -> Decimal | int:
 def _listing(tokens: TokenUsage, model: str | None, provider: str | None) -> Any:
     """The model's entry in the price list, if the call is to be priced from there."""
     if tokens.cost_usd is not None or not tokens.has_price or model is None:
+        return None
+    if provider in _UNLISTED_PROVIDERS and "genai_prices" not in sys.modules:
         return None
     if tokens.input_tokens is None or tokens.output_tokens is None or not (library := _library()):
         return None
