@@ -294,6 +294,37 @@ async def test_connections_are_shared_between_model_objects(server):
     assert len({seen.client_port for seen in server.seen}) == 1
 
 
+async def test_a_slow_listener_hears_all_of_a_stream_that_has_already_ended(server):
+    pieces = [f"{number:0100}" for number in range(10_000)]
+    server.script(Raw([b"".join(sse(*streams(OpenAIChat, *pieces)).body)], content_type="text/event-stream"))
+    heard = []
+
+    async def listener(kind, text):
+        heard.append(text)
+        await asyncio.sleep(0)
+
+    reply = await ask(OpenAIChat("m", base_url=server.url, max_retries=0), heard=listener)
+    assert heard == pieces and reply.text == "".join(pieces)
+
+
+async def test_cancelling_closes_the_connection(server):
+    arrived, dropped = asyncio.Event(), asyncio.Event()
+
+    async def reply():
+        arrived.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            dropped.set()
+
+    server.script(reply)
+    request = asyncio.create_task(ask(OpenAIChat("m", base_url=server.url)))
+    await arrived.wait()
+    request.cancel()
+    await asyncio.wait_for(dropped.wait(), 30)
+    assert request.cancelled()
+
+
 async def test_more_than_a_hundred_requests_at_once(server):
     everyone = asyncio.Barrier(150)
 

@@ -7,18 +7,16 @@ from .._types.pricing import itemized_price
 from ..messages import TokenUsage
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Charge:
+    """What one attempt, or one step of it, was billed."""
+
     tokens: TokenUsage
     model: str | None = None
     extras: Mapping[str, int | None] | None = None
     """Counts that have prices of their own, under their names in `genai-prices`."""
     tier: Mapping[str, str] | None = None
     """What makes all of it dearer, such as a priority tier."""
-
-    @property
-    def has_extras(self) -> bool:
-        return bool(self.tier or (self.extras and any(self.extras.values())))
 
 
 def of_failed_attempt(charges: Sequence[Charge], is_cut_off: bool) -> list[Charge]:
@@ -39,8 +37,10 @@ def of_failed_attempt(charges: Sequence[Charge], is_cut_off: bool) -> list[Charg
 
 def total(charges: Sequence[Charge], model: str, provider: str | None) -> TokenUsage:
     """The usual single charge is priced only if someone asks. A sum no longer shows what it is made of."""
-    if len(charges) == 1 and not charges[0].has_extras:
-        return charges[0].tokens
+    if len(charges) == 1:
+        [only] = charges
+        if not (only.tier or (only.extras and any(only.extras.values()))):
+            return only.tokens
     tokens = [charge.tokens for charge in charges]
     costs = [
         itemized_price(each.tokens, each.model or model, provider, each.extras or {}, each.tier or {})

@@ -33,8 +33,10 @@ _STOPS: dict[str, StopReason] = {
 _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Call:
+    """A tool call, as far as it has arrived."""
+
     id: Any
     name: Any = None
     arguments: list[str] = field(default_factory=list)
@@ -200,7 +202,7 @@ class ChatReader(Reader):
         if self._tags:
             self._read({}, last=True)
         text, thinking = "".join(self._text), "".join(self._thinking)
-        if self._may_close_alone and not thinking:
+        if self._may_close_alone and text and not thinking:
             thinking, text = split_at_lone_close(text)
         extra = self._extra
         if self._reasoning_key == "content":
@@ -213,11 +215,14 @@ class ChatReader(Reader):
             extra["content"] = f"{OPEN}{thinking}{CLOSE}\n\n{text}"
         if self._details:
             extra["reasoning_details"] = list(map(_whole_detail, self._details))
-        call_extras = [call.extra for call in self._calls]
+        calls, call_extras = [], []
+        for call in self._calls:
+            calls.append((call.id, call.name, "".join(call.arguments)))
+            call_extras.append(call.extra)
         return Reply(
             text=text or "".join(self._refusal),
             thinking=thinking,
-            calls=[(call.id, call.name, "".join(call.arguments)) for call in self._calls],
+            calls=calls,
             stop="refused" if self._refusal else _STOPS.get(self._finish_reason, "done"),
             model=self._model,
             native={"message": extra, "calls": call_extras} if extra or any(call_extras) else None,

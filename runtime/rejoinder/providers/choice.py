@@ -1,8 +1,8 @@
 """`tool_choice` for a model that cannot be forced: it is asked in words, and its reply is checked."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
 from rejoinder_compiler.api import Offer
 from rejoinder_compiler.emit.lowering import LoweredOffer
@@ -12,8 +12,7 @@ from ..model import ModelError, OnDelta
 from .wire import Delta
 
 
-@dataclass(frozen=True, slots=True)
-class ToolChoice:
+class ToolChoice(NamedTuple):
     mode: Literal["none", "required"]
     name: str | None = None
     wire_name: str | None = None

@@ -5,8 +5,8 @@ import re
 
 from ..model import ModelError
 
-_LABEL = re.compile(r"[A-Za-z0-9-]+")
-_PROJECT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]*")
+_LABEL = r"[A-Za-z0-9-]+"
+_PROJECT = r"[A-Za-z0-9][A-Za-z0-9_.:-]*"
 _LOCATION_VARIABLES = ("GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION")
 _PROJECT_VARIABLES = ("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID")
 
@@ -41,16 +41,16 @@ def vertex_path(publisher: str) -> str:
     return f"{path}/v1" if publisher == "openai" else path
 
 
-def _for_vertex(publisher: str, form: re.Pattern[str], variables: tuple[str, str]) -> str | None:
+def _for_vertex(publisher: str, form: str, variables: tuple[str, str]) -> str | None:
     """Claude is often in another region than Gemini, so its SDK's own variables come first for it."""
     return _read(form, *(reversed(variables) if publisher == "anthropic" else variables))
 
 
-def _read(form: re.Pattern[str], *variables: str) -> str | None:
+def _read(form: str, *variables: str) -> str | None:
     """The value becomes part of a URL, where any other character could send the token to another host."""
     for variable in variables:
         if value := os.environ.get(variable, "").strip():
-            if not form.fullmatch(value):
+            if not re.fullmatch(form, value):
                 raise ModelError("connection", f"{variable} must be a plain name, not a URL or a path.")
             return value
     return None

@@ -34,7 +34,7 @@ def read_prompt_cache(setting: Any) -> PromptCache:
     return setting or "default"
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Setup:
     """What holds for all the requests of a conversation."""
 

@@ -11,7 +11,7 @@ from .wire import Json, dumps
 _AFTER_LAST_BLOCKS_FIELDS = b"}]}"
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Turn:
     """A reply, and all that follows it up to the next. It is where one request ended."""
 
@@ -41,13 +41,15 @@ class EncodedHistory:
         setup, additions = self._setup, b""
         if (words or setup.sends_tool_changes) and not (messages and messages[-1].role == "assistant"):
             additions = self._additions(words, setup.withheld)
-        pieces: list[bytes | memoryview] = [head]
         start = 1 if head.endswith(b"[") else 0
         if not self._data:
             return b"".join((head, additions[start:], b"]}"))
         items = memoryview(self._data)
+        if not self._mark:
+            return b"".join((head, items[start:], additions, b"]}"))
+        pieces: list[bytes | memoryview] = [head]
         # A breakpoint looks back only 20 blocks, so the end of the request before is marked as well.
-        for turn in self._turns[-2:] if self._mark else ():
+        for turn in self._turns[-2:]:
             if turn.can_be_marked:
                 end = turn.bytes_end - len(_AFTER_LAST_BLOCKS_FIELDS)
                 pieces += (items[start:end], self._mark)

@@ -20,9 +20,12 @@ _MAX_ROUTES = 1024
 
 class Pool:
     def __init__(self) -> None:
-        # A cookie jar would carry one user's cookies into another's requests.
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
+            connector=aiohttp.TCPConnector(limit=0),
+            # A cookie jar would carry one user's cookies into another's requests.
+            cookie_jar=aiohttp.DummyCookieJar(),
+            # Below this mark aiohttp wakes its parser for each piece that is read, which slows a stream.
+            read_bufsize=2**16,
         )
         self.lifetime = self._live()
         self._routes: dict[str, tuple[URL, URL | None, ssl.SSLContext | bool]] = {}

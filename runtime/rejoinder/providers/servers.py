@@ -15,8 +15,10 @@ from . import clouds
 from .families import family_of
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Server:
+    """Where one provider speaks one protocol, and its quirks there."""
+
     protocol: Literal["chat", "responses", "anthropic", "gemini"] = "chat"
     label: str
     provider: str
@@ -232,14 +234,16 @@ def server_named(name: str, protocol: str | None = None) -> Server:
     return SERVERS[name]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Endpoint:
+    """Where a run's requests go. It has no `repr`, which would show the key."""
+
     server: Server
     url: str
     query: str
-    key: str | None = field(repr=False)
+    key: str | None
     key_variable: str | None
-    headers: dict[str, str] = field(repr=False)
+    headers: dict[str, str]
 
 
 def locate(
@@ -259,9 +263,9 @@ def locate(
     url, query = address
     if server.vertex_publisher and "/publishers/" not in url:
         url += clouds.vertex_path(server.vertex_publisher)
-    official = address == _address(own or "", server.api_root)
+    official = chosen is own or address == _address(own or "", server.api_root)
     key, key_variable, headers = api_key, None, {}
-    if official or address == _address(configured, server.api_root):
+    if official or (configured and address == _address(configured, server.api_root)):
         for header, variable in server.header_variables.items():
             if value := os.environ.get(variable):
                 headers[header] = value

@@ -5,7 +5,7 @@ from codecs import BOM_UTF8
 
 _DATA = (b"data:", BOM_UTF8 + b"data:")
 _OTHER_FIELDS = (b"event:", b":", b"id:", b"retry:")
-_ESCAPE = re.compile(rb"\\\\|(\\ud[89ab]\w\w)?(\\ud[c-f]\w\w)|(\\ud[89ab]\w\w)", re.IGNORECASE)
+_ESCAPE = rb"(?i)\\\\|(\\ud[89ab]\w\w)?(\\ud[c-f]\w\w)|(\\ud[89ab]\w\w)"
 
 
 class SurrogateMender:
@@ -15,7 +15,7 @@ class SurrogateMender:
         self._first_half = b""
 
     def mend(self, data: bytes) -> bytes:
-        return _ESCAPE.sub(self._mended, data)
+        return re.sub(_ESCAPE, self._mended, data)
 
     def _mended(self, escape: re.Match[bytes]) -> bytes:
         paired, second_half, first_half = escape.groups()

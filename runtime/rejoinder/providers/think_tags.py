@@ -7,12 +7,12 @@ from .wire import Delta
 OPEN, CLOSE = "<think>", "</think>"
 _JSON_STARTS = ("{", "[")
 # In the middle of a sentence or in quotes, the tag is what the answer talks about.
-_LONE_CLOSE = re.compile(rf"""(?<![ "']){CLOSE}|{CLOSE}(?=\r?\n)""")
+_LONE_CLOSE = rf"""(?<![ "']){CLOSE}|{CLOSE}(?=\r?\n)"""
 
 
 def split_at_lone_close(text: str) -> tuple[str, str]:
     """The thinking and the answer, for chat templates that put the opening `<think>` in the prompt."""
-    close = _LONE_CLOSE.search(text) if CLOSE in text else None
+    close = re.search(_LONE_CLOSE, text) if CLOSE in text else None
     if close is None or text.lstrip().startswith(_JSON_STARTS):
         return "", text
     thought = text[: close.start()]

@@ -16,7 +16,7 @@ Delta: TypeAlias = tuple[Literal["text", "thinking"], str]
 T = TypeVar("T")
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True, eq=False, repr=False)
 class Reply:
     """A reply in the provider's own names, before lowering is undone."""
 
@@ -121,12 +121,12 @@ def expect(kind: type[T], value: Any) -> T:
     return value
 
 
-def count(*parts: Any) -> int | None:
+def count(first: Any = None, *more: Any) -> int | None:
     """The sum of the token counts that were reported, or `None` if none was."""
-    if parts == (None,):
-        return None
+    if not more and (first is None or (type(first) is int and 0 <= first < 2**53)):
+        return first
     total = None
-    for part in parts:
+    for part in (first, *more):
         if type(part) in (int, float) and 0 <= part < 2**53:
             total = (total or 0) + int(part)
     return total
