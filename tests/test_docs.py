@@ -1,15 +1,20 @@
-"""Runs every Python block of the README and the docs, and every example's demo."""
+"""Runs every Python block of the README and the docs, and every example's demo, the release's too."""
 
+import io
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
 import rejoinder
 
 ROOT = Path(__file__).parents[1]
+RELEASE = "1beaf33"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TEXTS = {page: page.read_text(encoding="utf-8") for page in PAGES}
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -33,15 +38,34 @@ def python(*arguments, cwd):
     return result.stdout
 
 
+def run_blocks(text, folder):
+    (folder / "page.py").write_text("\n\n".join(PYTHON_BLOCK.findall(text)), encoding="utf-8")
+    python("-W", "error", "-c", RUNNER, cwd=folder)
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if PYTHON_BLOCK.search(TEXTS[p])], ids=lambda p: p.name)
 def test_python_blocks_run(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n\n".join(PYTHON_BLOCK.findall(TEXTS[page])), encoding="utf-8")
-    python("-W", "error", "-c", RUNNER, cwd=tmp_path)
+    run_blocks(TEXTS[page], tmp_path)
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*/")), ids=lambda folder: folder.name)
 def test_example_runs_offline(example, tmp_path):
     assert python(example / "demo.py", cwd=tmp_path)
+
+
+def test_the_releases_programs_run_unchanged(tmp_path):
+    """With the files that it generated."""
+    command = ["git", "archive", "--format=zip", RELEASE, "README.md", "docs", "examples"]
+    archived = shutil.which("git") and subprocess.run(command, cwd=ROOT, capture_output=True).stdout
+    if not archived:
+        pytest.skip("the release is not in this copy's git history")
+    ZipFile(io.BytesIO(archived)).extractall(tmp_path)
+    pages = [page for page in tmp_path.rglob("*.md") if PYTHON_BLOCK.search(page.read_text("utf-8"))]
+    demos = [*tmp_path.glob("examples/*/demo.py")]
+    assert pages and demos
+    for file in (*pages, *demos):
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        run_blocks(file.read_text("utf-8"), folder) if file in pages else python(file, cwd=folder)
 
 
 def test_links_lead_somewhere():
