@@ -22,6 +22,7 @@ from .ir.bases import Bases
 from .ir.declared import REQUIRED, Agent, Hook, HookKind, Link, Parameter, Tool
 from .ir.offer import BUILT_IN_TOOLS, RUN_CODE, SEARCH_TOOLS, Found, Offer, ToolSpec
 from .ir.returned import UNIONS
+from .json_schema.references import names_in, repoint
 from .json_schema.walk import walk
 
 __all__ = [
@@ -60,6 +61,8 @@ __all__ = [
     "deeper_stack",
     "early_class",
     "enclosing_frames",
+    "names_in",
+    "repoint",
     "require_flow",
     "signature",
     "tagged_union",

@@ -28,7 +28,8 @@ def test_every_format_has_the_same_names():
     suffixes = "Response Paused Outcome Event Input ReadCall ReadArguments AskPending ScorerLink"
     assert names >= {"ScorerResponse", *(f"Awkward{suffix}" for suffix in suffixes.split())}
     lines = export(Awkward, "typescript").splitlines()
-    assert {line.split()[2] for line in lines if line.startswith("export type")} == names
+    for_chat = {"AwkwardUIMetadata", "AwkwardUIData", "AwkwardUITools"}
+    assert {line.split()[2] for line in lines if line.startswith("export type")} == names | for_chat
     module = ast.parse(export(Awkward, "python"))
     classes = {node.name for node in module.body if isinstance(node, ast.ClassDef)}
     aliases = {node.id for node in ast.walk(module) if isinstance(getattr(node, "ctx", 0), ast.Store)}

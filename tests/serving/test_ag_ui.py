@@ -1,10 +1,12 @@
 import json
 
+import pytest
 from ag_ui.core import Event
 from pydantic import TypeAdapter
 
 from rejoinder.model import ModelError
 from rejoinder.testing import call
+from serving.chats import make_app
 from serving.desk import ANN, BOB, MANAGER, customer, desk, manager
 from serving.servers import events_of
 
@@ -89,3 +91,56 @@ async def test_an_approver_is_told_which_run_is_resumed(serve, ledger):
     assert (await post(client, resume=yes)).status_code == 403
     (run_id,) = asked
     assert (await client.get(f"/runs/{run_id}")).json()["status"] == "paused"
+
+
+def texts(events):
+    said = {}
+    for each in events:
+        if each.type.value == "TEXT_MESSAGE_CONTENT":
+            said[each.message_id] = said.get(each.message_id, "") + each.delta
+    return said
+
+
+@pytest.fixture
+def ask(client_of, store):
+    client = client_of(make_app(store), headers=ANN)
+
+    async def ask(path, *messages):
+        body = {"threadId": "thread", "runId": "theirs", "messages": messages}
+        return parsed(await client.post(f"{path}/ag-ui", json=body))
+
+    return ask
+
+
+@pytest.mark.parametrize(
+    ("path", "words", "said"),
+    [
+        ("/acme", "clerk", "The clerk has found your kettle."),
+        ("/acme", "consult", "Consulted."),
+        ("/audit", '{"orders": 2}', "Checked 2."),
+    ],
+)
+async def test_a_linked_agent_speaks_only_after_a_handoff(ask, path, words, said):
+    events = await ask(path, user(words))
+    assert [*texts(events).values()] == [said] == [events[-1].result]
+
+
+async def test_public_state_is_a_snapshot(ask):
+    snapshots = [each.snapshot for each in await ask("/acme", user("add")) if hasattr(each, "snapshot")]
+    assert snapshots == [{"cart": ["lid"]}, {"cart": ["lid", "pot"]}]
+
+
+async def test_a_rejected_answer_is_named(ask):
+    events = await ask("/polite", user("Help."))
+    (rejection,) = (each for each in events if each.type.value == "CUSTOM")
+    said = texts(events)
+    assert (rejection.name, said.pop(rejection.value["messageId"])) == ("output_rejected", "No, go away.")
+    assert [*said.values()] == ["Of course."]
+
+
+async def test_blocked_input_does_not_block_the_next_turn(ask):
+    events = await ask("/acme", user("Buy crypto."))
+    ((id, said),) = texts(events).items()
+    assert (said, events[-1].code) == ("Orders only.", "blocked")
+    thread = (user("Buy crypto."), {"id": id, "role": "assistant", "content": said}, user("Sorry."))
+    assert (await ask("/acme", *thread))[-1].result == "Heard: Sorry."

@@ -1,30 +1,24 @@
-"""A run as AG-UI events, and an AG-UI request as an input or as decisions.
-
-An AG-UI client chooses its thread's id and sends the whole transcript. Neither can be trusted, so the
-conversation is found through the run id that starts the id of every message and interrupt sent from here.
-"""
+"""A run as AG-UI events, and an AG-UI request as an input or as decisions."""
 
 import itertools
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ag_ui import core
 from ag_ui.encoder import EventEncoder
-from pydantic_core import ValidationError, from_json, to_json
+from fastapi import Response
 
-from .._engine.inputs import new_id
-from .._engine.journal import Call
-from .._engine.results import journal_of
 from .._types.outcomes import AgentPaused
-from .._types.records import Decision, FailedCall, PendingCall, ToolRequest
-from ..store import RunConflict, StoredRun
-from .bodies import Bodies
+from .._types.records import Decision, FailedCall, ToolRequest
+from ..store import HeldRun, StoredRun
+from .chat import Chat, Question, Speech, arguments_of, dumped, json_text, message_id, questions_of
 from .decisions import Pause, calls_for_approver, resolve
-from .route import invalid, invalid_value
+from .route import invalid
 
-_OUR_MESSAGE = re.compile(r"run_([0-9a-f]{32})_[0-9a-f]+")
-_OUR_INTERRUPT = re.compile(r"run_([0-9a-f]{32})_([0-9]{1,9})_(.*)", re.DOTALL)
+Body = core.RunAgentInput
+FRONT_END = "an AG-UI front end"
+EXAMPLE = {"threadId": "chat", "runId": "1", "messages": [{"id": "1", "role": "user", "content": "Hello."}]}
+
 _APPROVAL = {
     "type": "object",
     "properties": {"approved": {"type": "boolean"}, "reason": {"type": "string"}},
@@ -34,40 +28,26 @@ _APPROVAL = {
 _encode = EventEncoder().encode
 
 
-def start_of(request: core.RunAgentInput, bodies: Bodies) -> Any:
-    """The body of `POST /runs` that says the same: the last user messages, after the last run."""
-    new = [*itertools.takewhile(lambda each: each.role not in ("assistant", "tool"), request.messages[::-1])]
-    parts: list[Any] = []
-    for message in reversed(new):
-        if message.role == "user":
-            parts += [message.content] if isinstance(message.content, str) else message.content
-    if not parts:
-        raise invalid(("body", "messages"), "missing", "The last message must be the user's")
-    if not all(isinstance(part, str) or part.type == "text" for part in parts):
-        raise invalid(("body", "messages"), "string_type", "Only text can be sent")
-    text = "\n\n".join(part if isinstance(part, str) else part.text for part in parts)
-    runs = (ours[1] for each in reversed(request.messages) if (ours := _OUR_MESSAGE.fullmatch(each.id)))
-    previous = next(runs, None)
-    takes_text = bodies.start.model_fields["input"].annotation is str
-    try:
-        return bodies.start(input=text if takes_text else from_json(text), previous_run_id=previous)
-    except ValidationError as error:
-        raise invalid_value(("body", "messages"), error) from None
-    except ValueError:
-        raise invalid(("body", "messages"), "json_invalid", "This agent takes its input as JSON") from None
+async def answer(chat: Chat, body: Body) -> Response:
+    if not (entries := body.resume):
+        started = await chat.start(body.messages, _parts_of)
+        return chat.events(started, _Events(body, started))
+    run = await chat.caller.to_decide(_question(entries[0], 0).run_id, _owners_right(entries))
+    resumed = await chat.resume(run, _decisions_of(entries, run.pause))
+    return chat.events(resumed, _Events(body, resumed, run.pause))
 
 
-def interrupted_run(entries: Sequence[core.ResumeEntry]) -> str:
-    return _parse_id(entries[0], 0)[0]
+def _parts_of(message: core.UserMessage) -> Sequence[Any]:
+    return [message.content] if isinstance(message.content, str) else message.content
 
 
-def owners_right(entries: Sequence[core.ResumeEntry]) -> Callable[[StoredRun], bool]:
+def _owners_right(entries: Sequence[core.ResumeEntry]) -> Callable[[StoredRun], bool]:
     """Tells whether a run's owner may give these answers."""
 
     def may(run: StoredRun) -> bool:
         reserved = {call.id: call for call in calls_for_approver(run)}
         for index, entry in enumerate(entries):
-            if (call := reserved.get(_parse_id(entry, index)[2])) and entry.status != "cancelled":
+            if (call := reserved.get(_question(entry, index).call_id)) and entry.status != "cancelled":
                 says_no = isinstance(entry.payload, dict) and entry.payload.get("approved") is False
                 if not (call.phase == "needs_approval" and says_no):
                     return False
@@ -76,14 +56,13 @@ def owners_right(entries: Sequence[core.ResumeEntry]) -> Callable[[StoredRun], b
     return may
 
 
-def decisions_of(entries: Sequence[core.ResumeEntry], paused: AgentPaused[Any]) -> Iterator[Decision]:
+def _decisions_of(entries: Sequence[core.ResumeEntry], paused: AgentPaused[Any]) -> Iterator[Decision]:
     pause = Pause(paused)
     for index, entry in enumerate(entries):
         where = ("body", "resume", index)
-        run_id, asked, call_id = _parse_id(entry, index)
-        pending, call = pause.find(call_id, (*where, "interruptId"))
-        if (run_id, asked) != (paused.run_id, call.asked):
-            raise RunConflict("An interrupt was answered before, so nothing was done.")
+        question = _question(entry, index)
+        pending, call = pause.find(question.call_id, (*where, "interruptId"))
+        question.check(paused, call)
         payload = entry.payload
         if entry.status == "cancelled":
             yield pending.deny()
@@ -98,23 +77,22 @@ def decisions_of(entries: Sequence[core.ResumeEntry], paused: AgentPaused[Any]) 
             yield pending.approve() if payload["approved"] else pending.deny(str(payload.get("reason") or ""))
 
 
-def _parse_id(entry: core.ResumeEntry, index: int) -> tuple[str, int, str]:
-    if ours := _OUR_INTERRUPT.fullmatch(entry.interrupt_id):
-        return ours[1], int(ours[2]), ours[3]
-    raise invalid(("body", "resume", index, "interruptId"), "unknown_call", "No interrupt has this id")
+def _question(entry: core.ResumeEntry, index: int) -> Question:
+    return Question.parse(entry.interrupt_id, ("body", "resume", index, "interruptId"))
 
 
-class AgUiEvents:
-    """A linked run is a step. Its calls are shown, and its text, which is for its parent, is not."""
+class _Events:
+    """A linked run is a step."""
 
     def __init__(
-        self, request: core.RunAgentInput, run_id: str, resumed: AgentPaused[Any] | None = None
+        self, request: Body, run: HeldRun | StoredRun, resumed: AgentPaused[Any] | None = None
     ) -> None:
         self._their_ids: dict[str, Any] = {"thread_id": request.thread_id, "run_id": request.run_id}
-        self._prefix = f"run_{run_id}_"
+        self._run_id = run.run_id
+        self._speech = Speech(run, with_json=True)
         self._announced = {each.call_id for each in resumed.pending} if resumed else set()
         self._steps: dict[str, str] = {}
-        self._open_text: str | None = None
+        self._text_id = ""
 
     def event(self, event: Any) -> Iterable[str]:
         return map(_encode, self._project(event))
@@ -123,16 +101,8 @@ class AgUiEvents:
         return map(_encode, self._end(outcome))
 
     def _project(self, event: Any) -> Iterator[core.BaseEvent]:
-        if event.kind == "text_delta" and event.text and not event.link_path:
-            if not self._open_text:
-                self._open_text = self._message_id()
-                yield core.TextMessageStartEvent(message_id=self._open_text, role="assistant")
-            yield core.TextMessageContentEvent(message_id=self._open_text, delta=event.text)
-        if event.kind in ("text_delta", "partial_output"):
-            return
-        if self._open_text:
-            yield core.TextMessageEndEvent(message_id=self._open_text)
-            self._open_text = None
+        for change in self._speech.read(event):
+            yield self._text(change, event.text if change == "delta" else "")
         match event.kind:
             case "agent_start" if not event.link_path:
                 yield core.RunStartedEvent(**self._their_ids)
@@ -143,26 +113,44 @@ class AgUiEvents:
             case "tool_call_start":
                 yield from self._announce(event.call)
             case "tool_call_end":
-                output = event.call.model_dump(mode="json", by_alias=True, include={"output"})["output"]
-                yield from self._result(event.call, output if isinstance(output, str) else _json(output))
+                output = dumped(event.call, "output")
+                yield from self._result(event.call, output if isinstance(output, str) else json_text(output))
             case "tool_call_failed":
                 yield from self._result(event.call, event.call.message)
+            case "state_changed":
+                yield core.StateSnapshotEvent(snapshot=dumped(event, "state"))
+
+    def _text(self, change: str, text: str) -> core.BaseEvent:
+        match change:
+            case "delta":
+                return core.TextMessageContentEvent(message_id=self._text_id, delta=text)
+            case "start":
+                self._text_id = message_id(self._run_id)
+                return core.TextMessageStartEvent(message_id=self._text_id, role="assistant")
+            case "end":
+                return core.TextMessageEndEvent(message_id=self._text_id)
+        return core.CustomEvent(name="output_rejected", value={"messageId": self._text_id})
+
+    def _say(self, text: str) -> Iterator[core.BaseEvent]:
+        if text:
+            yield from (self._text(change, text) for change in ("start", "delta", "end"))
 
     def _end(self, outcome: Any) -> Iterator[core.BaseEvent]:
         if outcome.status == "failed":
+            if outcome.failure.kind == "blocked":
+                # With no message after it, the blocked text would be part of every later input.
+                yield from self._say(outcome.failure.message or "Blocked.")
             yield core.RunErrorEvent(message=outcome.failure.message, code=outcome.failure.kind)
             return
         ending: Any = core.RunFinishedCancelledOutcome()
         result = None
         if outcome.status == "completed":
-            ending = core.RunFinishedSuccessOutcome()
-            result = outcome.model_dump(mode="json", by_alias=True, include={"final_output"})["final_output"]
+            ending, result = core.RunFinishedSuccessOutcome(), dumped(outcome, "final_output")
+            yield from self._say(self._speech.unsaid(result))
         elif outcome.status == "paused":
             for pending in outcome.pending:
                 yield from self._announce(pending)
-            waiting = zip(outcome.pending, journal_of(outcome).waiting(), strict=True)
-            interrupts = [self._interrupt(pending, call) for pending, (_, call) in waiting]
-            ending = core.RunFinishedInterruptOutcome(interrupts=interrupts)
+            ending = core.RunFinishedInterruptOutcome(interrupts=[*_interrupts(outcome)])
         yield core.RunFinishedEvent(**self._their_ids, result=result, outcome=ending)
 
     def _open_step(self, event: Any) -> str:
@@ -175,43 +163,31 @@ class AgUiEvents:
     def _announce(self, call: ToolRequest | FailedCall) -> Iterator[core.BaseEvent]:
         if call.call_id not in self._announced:
             self._announced.add(call.call_id)
+            text = call.raw_kwargs if isinstance(call, FailedCall) else json_text(arguments_of(call))
             yield core.ToolCallStartEvent(
-                tool_call_id=call.call_id, tool_call_name=call.tool, parent_message_id=self._message_id()
+                tool_call_id=call.call_id,
+                tool_call_name=call.tool,
+                parent_message_id=message_id(self._run_id),
             )
-            yield core.ToolCallArgsEvent(tool_call_id=call.call_id, delta=_arguments(call))
+            yield core.ToolCallArgsEvent(tool_call_id=call.call_id, delta=text or "{}")
             yield core.ToolCallEndEvent(tool_call_id=call.call_id)
 
     def _result(self, call: ToolRequest | FailedCall, content: str) -> Iterator[core.BaseEvent]:
         yield from self._announce(call)
         yield core.ToolCallResultEvent(
-            message_id=self._message_id(), tool_call_id=call.call_id, content=content, role="tool"
+            message_id=message_id(self._run_id), tool_call_id=call.call_id, content=content, role="tool"
         )
 
-    def _interrupt(self, pending: PendingCall, call: Call) -> core.Interrupt:
-        tool = call.tool
-        is_approval = call.phase == "needs_approval"
-        question = f"Approve {tool.ref}" if is_approval else f"What is the result of {tool.ref}"
-        return core.Interrupt(
-            id=f"{self._prefix}{call.asked}_{call.id}",
+
+def _interrupts(paused: AgentPaused[Any]) -> Iterator[core.Interrupt]:
+    for question, pending, call in questions_of(paused):
+        tool, is_approval = call.tool, call.phase == "needs_approval"
+        opening = f"Approve {tool.ref}" if is_approval else f"What is the result of {tool.ref}"
+        yield core.Interrupt(
+            id=question.id,
             reason="tool_call" if is_approval else "input_required",
             # The call may have been announced with other arguments, so the question has the present ones.
-            message=f"{question} with {_arguments(pending)}?",
+            message=f"{opening} with {json_text(arguments_of(pending))}?",
             tool_call_id=call.id,
             response_schema=_APPROVAL if is_approval else tool.returns.json_schema,
         )
-
-    def _message_id(self) -> str:
-        return self._prefix + new_id()[:12]
-
-
-def _arguments(call: ToolRequest | FailedCall) -> str:
-    """What will run, defaults included, under the names that the model uses."""
-    if isinstance(call, FailedCall):
-        return call.raw_kwargs or "{}"
-    parameters = type(call).__rejoinder_source__.parameters  # type: ignore[attr-defined]
-    dumped = call.model_dump(mode="json", by_alias=True, include={each.field for each in parameters})
-    return _json({each.alias: dumped[each.field] for each in parameters if each.field in dumped})
-
-
-def _json(value: Any) -> str:
-    return to_json(value, inf_nan_mode="null").decode()

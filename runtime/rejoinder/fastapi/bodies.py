@@ -13,6 +13,7 @@ from pydantic import (
     create_model,
 )
 from pydantic_core import CoreSchema, core_schema, to_json
+from typing_extensions import TypeAliasType
 
 from rejoinder_compiler.api import CompiledAgent, tagged_union
 from rejoinder_compiler.values.api import ValueType, for_json, validator_of
@@ -31,6 +32,7 @@ class ApproveDecision(_Body):
     decision: Literal["approve"]
     shown: dict[str, Any] | None = Field(
         None,
+        examples=[None],
         description="The pending call, as it was shown. If it has changed, nothing runs. "
         "Required for a call that is asked about again with other arguments.",
     )
@@ -101,11 +103,6 @@ class _JsonInput:
         return Validated(value)
 
 
-class _AsJsonText:
-    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> Any:
-        return {"type": "string", "contentMediaType": "application/json", "contentSchema": handler(schema)}
-
-
 class Bodies:
     """The models that are one agent's own."""
 
@@ -120,7 +117,10 @@ class Bodies:
             f"Starts a run of {agent.ir.name}.",
             _Body,
             input=(str if declared.annotation is str else Annotated[Any, _JsonInput(declared)], ...),
-            previous_run_id=(str | None, Field(None, description="Continues that run's conversation.")),
+            previous_run_id=(
+                str | None,
+                Field(None, examples=[None], description="Continues that run's conversation."),
+            ),
         )
         self.running = make(
             "Running",
@@ -133,12 +133,7 @@ class Bodies:
         self.any_run = tagged_union([*agent.models.outcomes, self.running], "status")
         public = [event for event in agent.models.events if event.__name__ != "ThinkingDelta"]
         data: Any = tagged_union(public, "kind") | agent.models.outcome_union
-        self.server_sent_event = make(
-            "ServerSentEvent",
-            "One server-sent event. The last is named `outcome`, and the others after their `kind`.",
-            event=(str, ...),
-            data=(Annotated[data, _AsJsonText()], ...),
-        )
+        self.stream_event = TypeAliasType(agent.ir.name + "StreamEvent", data)
 
 
 bodies_of = cache(Bodies)

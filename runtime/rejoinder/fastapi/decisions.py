@@ -83,9 +83,7 @@ def _check_shown(sent: ApproveDecision, pending: PendingCall, call: Call) -> Non
     if sent.shown is None:
         is_current = call.asked == 1
     else:
-        is_current = _comparable(json.dumps(sent.shown)) == _comparable(
-            pending.model_dump_json(by_alias=True)
-        )
+        is_current = comparable(json.dumps(sent.shown)) == comparable(pending.model_dump_json(by_alias=True))
     if not is_current:
         raise RunConflict(
             f"The arguments of {pending.tool_ref} have changed since they were shown, so nothing was done. "
@@ -93,6 +91,6 @@ def _check_shown(sent: ApproveDecision, pending: PendingCall, call: Call) -> Non
         )
 
 
-def _comparable(text: str) -> Any:
+def comparable(text: str) -> Any:
     # A JavaScript client rounds long integers.
     return json.loads(text, parse_int=float)

@@ -1,29 +1,32 @@
 """The routes."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Collection
+from functools import partial
+from importlib import import_module
+from typing import Annotated, Any, Final, Literal
 
-from ag_ui.core import RunAgentInput
 from fastapi import APIRouter, BackgroundTasks, Depends, Header, Query, Request, Response
 
 from rejoinder_compiler.api import compiled
 
 from .._declare.agent import BaseAgent
 from ..store import DEFAULT_URL, HeldRun, RunStore
-from . import ag_ui
 from .access import Access, Dependency
 from .answers import Answers, keep_headers
 from .background import PREFER_HEADER, BackgroundRequests, HandOver
 from .bodies import ResumeBody, bodies_of
 from .caller import Caller
+from .chat import Chat
 from .decisions import Pause, owners_right
 from .listing import CURSOR, RunList, paused_runs
+from .openapi import Schemas, operation_id
 from .route import route_class
 from .starting import KEY_HEADER, start
 from .statuses import json_response, outcomes_and_refusals, refusals
 from .streams import EventStream
 
 MAX_BODY_BYTES = 1024 * 1024
+CHAT_PROTOCOLS: Final = ("ag-ui", "ai-sdk")
 
 
 def agent_router(
@@ -35,6 +38,7 @@ def agent_router(
     name: str | None = None,
     hand_over: HandOver | None = None,
     max_body_bytes: int = MAX_BODY_BYTES,
+    chat: Collection[Literal["ag-ui", "ai-sdk"]] = CHAT_PROTOCOLS,
 ) -> APIRouter:
     """Routes that start, stream, read, list, resume and cancel an agent's runs.
 
@@ -48,12 +52,16 @@ def agent_router(
         name: What its runs belong to, in place of the path at which it is mounted.
         hand_over: Gets each background run, to queue it for another process. By default it runs in this one.
         max_body_bytes: A larger body gets 413.
+        chat: The protocols of chat front ends to serve, each at the path of its name.
     """
+    if not set(chat) <= set(CHAT_PROTOCOLS):
+        raise ValueError(f"agent_router's `chat` is a list of some of {CHAT_PROTOCOLS}, not {chat!r}")
     runs = store if isinstance(store, RunStore) else RunStore(store)
     access = Access(agent, runs, owner, approver, name, hand_over)
     declared = compiled(access.agent_class)
     bodies = bodies_of(declared)
     answers = Answers(access, bodies)
+    schemas = Schemas(declared)
     background = BackgroundRequests()
     router = APIRouter(route_class=route_class(max_body_bytes, background), lifespan=background.lifespan)
 
@@ -63,13 +71,17 @@ def agent_router(
 
         return Depends(caller)
 
+    def route(method: str, path: str, **documented: Any) -> Callable[[Any], Any]:
+        ids = partial(operation_id, path)
+        return router.api_route(path, methods=[method], generate_unique_id_function=ids, **documented)
+
     def shared(method: str, path: str, solves: list[Any], **documented: Any) -> Callable[[Any], None]:
         """A route for owners and approvers alike, whose endpoint solves their dependencies."""
 
         def add(endpoint: Any) -> None:
             # The first route answers. The second is never reached: it shows OpenAPI what those ask for.
-            router.add_api_route(path, endpoint, methods=[method], include_in_schema=False)
-            router.add_api_route(path, endpoint, methods=[method], dependencies=solves, **documented)
+            route(method, path, name=documented.get("name"), include_in_schema=False)(endpoint)
+            route(method, path, dependencies=solves, **documented)(endpoint)
 
         return add
 
@@ -78,21 +90,23 @@ def agent_router(
         decisions = Pause(run.pause).decide_all(body.decisions)
         return await runs.take(await caller.agent_for(run), run, decisions)
 
-    start_body: Any = bodies.start
+    start_body: Any = schemas.body(bodies.start)
+    resume_body: Any = schemas.body(ResumeBody)
+    any_run, run_list = schemas.of(bodies.any_run), schemas.of(RunList)
     of_owner = [access.owner.depends]
     of_resume = [(access.approver or access.owner).depends, access.agent.depends]
     as_json: dict[str, Any] = {
-        "response_model": declared.models.outcomes[0],
+        "response_model": schemas.of(declared.models.outcomes[0]),
         "response_description": "The run completed.",
-        "responses": outcomes_and_refusals(declared.models, bodies.running),
+        "responses": outcomes_and_refusals(schemas, declared.models, bodies.running),
     }
     as_events: dict[str, Any] = {
         "response_class": EventStream,
-        "response_model": bodies.server_sent_event,
-        "response_description": "The run's events, and then its outcome.",
+        "response_model": schemas.of(bodies.stream_event),
+        "response_description": "The data of each event. The last is the outcome, which has no `kind`.",
     }
 
-    @router.post("/runs", **as_json, **_headers(KEY_HEADER, PREFER_HEADER))
+    @route("POST", "/runs", **as_json, **_headers(KEY_HEADER, PREFER_HEADER))
     async def start_run(
         body: start_body,
         owner: Annotated[Any, access.owner.depends],
@@ -102,7 +116,7 @@ def agent_router(
         """Run the agent until it completes, pauses or fails."""
         return await answers.outcome(caller, await start(access, caller, body, agent, owner))
 
-    @router.post("/runs/stream", **as_events, responses=refusals(), **_headers(KEY_HEADER))
+    @route("POST", "/runs/stream", **as_events, responses=refusals(), **_headers(KEY_HEADER))
     async def stream_run(
         body: start_body,
         owner: Annotated[Any, access.owner.depends],
@@ -114,21 +128,19 @@ def agent_router(
 
     @shared("POST", path := "/runs/{run_id}/resume", of_resume, **as_json, **_headers(PREFER_HEADER))
     async def resume_run(
-        run_id: str, body: ResumeBody, caller: Annotated[Caller, caller_of(path)]
+        run_id: str, body: resume_body, caller: Annotated[Caller, caller_of(path)]
     ) -> Response:
         """Decide on pending calls, and go on. One request takes a pause; any other gets 409."""
         return await answers.outcome(caller, await resume(caller, run_id, body))
 
     @shared("POST", path := "/runs/{run_id}/resume/stream", of_resume, **as_events, responses=refusals())
     async def stream_resumed_run(
-        run_id: str, body: ResumeBody, caller: Annotated[Caller, caller_of(path)]
+        run_id: str, body: resume_body, caller: Annotated[Caller, caller_of(path)]
     ) -> Response:
         """Resume, with server-sent events. A disconnect cancels the run, once running tools finish."""
         return answers.events(caller, await resume(caller, run_id, body))
 
-    @shared(
-        "GET", path := "/runs/{run_id}", of_owner, **_json(bodies.any_run, "The run, whatever its status.")
-    )
+    @shared("GET", path := "/runs/{run_id}", of_owner, **_json(any_run, "The run, whatever its status."))
     async def get_run(run_id: str, caller: Annotated[Caller, caller_of(path)]) -> Response:
         """The run's outcome, or that it is still running."""
         return answers.run(caller, await caller.reach(run_id))
@@ -142,13 +154,15 @@ def agent_router(
         """The run's steps so far, then those that follow, then its outcome. A disconnect changes nothing."""
         return answers.events(caller, await caller.reach(run_id), after=last_event_id)
 
-    @shared("POST", path := "/runs/{run_id}/cancel", of_owner, **_json(bodies.any_run, "The run, now ended."))
+    @shared("POST", path := "/runs/{run_id}/cancel", of_owner, **_json(any_run, "The run, now ended."))
     async def cancel_run(run_id: str, caller: Annotated[Caller, caller_of(path)]) -> Response:
         """End a run that is running or paused. Tools that are running are cut off."""
         run = await caller.reach(run_id, approver_while=("running", "paused"))
         return answers.run(caller, await runs.cancel(run))
 
-    @shared("GET", path := "/runs", of_owner if owner else of_resume[:1], **_json(RunList, "A page of runs."))
+    @shared(
+        "GET", path := "/runs", of_owner if owner else of_resume[:1], **_json(run_list, "A page of runs.")
+    )
     async def list_runs(
         caller: Annotated[Caller, caller_of(path)],
         status: Literal["paused"] = "paused",
@@ -158,26 +172,26 @@ def agent_router(
         """The caller's own paused runs, and for an approver those that it may decide."""
         return keep_headers(caller, json_response(await paused_runs(access, caller, cursor, limit)))
 
-    @shared(
-        "POST",
-        path := "/ag-ui",
-        [*of_owner, access.agent.depends],
-        response_class=EventStream,
-        response_description="AG-UI events.",
-        responses=refusals(),
-        **_headers(KEY_HEADER),
-    )
-    async def run_ag_ui(body: RunAgentInput, caller: Annotated[Caller, caller_of(path)]) -> Response:
-        """Start or resume a run for an AG-UI front end."""
-        if body.resume:
-            run = await caller.to_decide(ag_ui.interrupted_run(body.resume), ag_ui.owners_right(body.resume))
-            decisions = [*ag_ui.decisions_of(body.resume, run.pause)]
-            held = await runs.take(await caller.agent_for(run), run, decisions)
-            return answers.events(caller, held, ag_ui.AgUiEvents(body, run.run_id, run.pause))
-        owner, agent = await caller.owner(), await caller.solver.solve(access.agent)
-        started = await start(access, caller, ag_ui.start_of(body, bodies), agent, owner)
-        return answers.events(caller, started, ag_ui.AgUiEvents(body, started.run_id))
+    def add_chat(path: str, module: str) -> None:
+        protocol = import_module(f".{module}", __package__)  # one that is left out is never imported
+        chat_body: Any = schemas.body(protocol.Body, protocol.EXAMPLE)
 
+        @shared(
+            "POST",
+            path,
+            [*of_owner, access.agent.depends],
+            name=f"run_{module}",
+            description=f"Start or resume a run for {protocol.FRONT_END}.",
+            response_class=EventStream,
+            response_description="The protocol's events.",
+            responses=refusals(),
+            **_headers(KEY_HEADER),
+        )
+        async def run_chat(body: chat_body, caller: Annotated[Caller, caller_of(path)]) -> Response:
+            return await protocol.answer(Chat(access, bodies, answers, caller), body)  # type: ignore[no-any-return]
+
+    for each in dict.fromkeys(chat):
+        add_chat(f"/{each}", each.replace("-", "_"))
     return router
 
 

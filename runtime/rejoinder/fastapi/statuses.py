@@ -7,6 +7,7 @@ from fastapi import Response
 from rejoinder_compiler.api import Models
 
 from .bodies import InvalidRunRequest, RunProblem
+from .openapi import Schemas
 
 # Clients and proxies retry a 5xx, so what would only fail again is a 422.
 _BY_FAILURE: dict[int, tuple[str, ...]] = {
@@ -63,7 +64,9 @@ def refusals(*, has_body: bool = True) -> dict[int | str, dict[str, Any]]:
         status: {
             "description": description,
             "content": {
-                "application/json": {"schema": {"$ref": f"#/components/schemas/{_problem(status).__name__}"}}
+                "application/json": {
+                    "schema": {"$ref": f"#/components/schemas/Rejoinder{_problem(status).__name__}"}
+                }
             },
         }
         for status, description in _REFUSALS.items()
@@ -71,7 +74,7 @@ def refusals(*, has_body: bool = True) -> dict[int | str, dict[str, Any]]:
     }
 
 
-def outcomes_and_refusals(models: Models, running: Any) -> dict[int | str, dict[str, Any]]:
+def outcomes_and_refusals(schemas: Schemas, models: Models, running: Any) -> dict[int | str, dict[str, Any]]:
     _, paused, failed, cancelled = models.outcomes
     responses: dict[int | str, dict[str, Any]] = {
         202: {
@@ -88,4 +91,4 @@ def outcomes_and_refusals(models: Models, running: Any) -> dict[int | str, dict[
         else:
             either = f"{_FAILURES[status]} Or, with `detail`: {_REFUSALS[status].lower()}"
             responses[status] = {"model": ended | _problem(status), "description": either}
-    return responses
+    return {status: each | {"model": schemas.of(each["model"])} for status, each in responses.items()}

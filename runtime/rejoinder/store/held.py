@@ -35,6 +35,7 @@ class HeldRun:
     ) -> None:
         self.run_id = run.journal.run_id
         self.session_id = run.journal.session_id
+        self.journal = run.journal
         self._run = run
         self._hold = hold
         self._writer = writer

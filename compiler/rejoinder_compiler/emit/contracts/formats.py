@@ -10,6 +10,7 @@ from ...json_schema.references import reference, repoint
 from ...json_schema.walk import rewrite
 from ...printing.from_schema import read_type
 from ...printing.typescript import declaration
+from .chat import chat_types
 from .document import MANIFEST, NOTICE, Contract, contract_of
 from .standard import to_standard
 
@@ -25,6 +26,8 @@ def text_of(agent: CompiledAgent, format: Format) -> str:
     contract = contract_of(agent)
     definitions = contract.definitions
     definitions = definitions | {name: _with_any_kind(definitions[name]) for name in FAILURES}
+    if format in ("typescript", "typescript-client"):
+        definitions |= chat_types(agent, contract.manifest["outcome"], definitions)
     contract = replace(contract, definitions=definitions)
     match format:
         case "json-schema":
