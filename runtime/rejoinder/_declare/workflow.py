@@ -1,6 +1,9 @@
 """`Workflow`: an agent whose own code plays the model's part."""
 
+from functools import wraps
 from typing import TYPE_CHECKING, Any
+
+from rejoinder_compiler.api import compiled
 
 from .._engine.flow import Flow
 from .._engine.run import current_step
@@ -23,8 +26,22 @@ class Workflow(BaseAgent[Output, Input]):
     else:
 
         def __getattribute__(self, name: str) -> Any:
-            # In `flow`, calling a tool asks for a step. Anywhere else it is an ordinary method.
-            step = current_step.get()
-            if isinstance(step, Flow) and step.run.agent is self and name in step.tools:
-                return step.tools[name]
-            return super().__getattribute__(name)
+            member = super().__getattribute__(name)
+            if callable(member) and any(tool.method == name for tool in compiled(type(self)).ir.tools):
+                return _step_in_flow(self, name, member)
+            return member
+
+
+def _step_in_flow(workflow: object, name: str, method: Any) -> Any:
+    """In `flow`, calling a tool asks for a step. Anywhere else it is an ordinary method.
+
+    That is decided at the call, since the method may have been kept from before, as in a table of handlers.
+    """
+
+    @wraps(method)
+    async def call(*args: Any, **kwargs: Any) -> Any:
+        step = current_step.get()
+        is_in_flow = isinstance(step, Flow) and step.run.agent is workflow
+        return await (step.tools[name] if is_in_flow else method)(*args, **kwargs)  # type: ignore[union-attr]
+
+    return call

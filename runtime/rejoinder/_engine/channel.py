@@ -20,8 +20,10 @@ MAX_UNREAD_EVENTS = 64
 class Channel:
     """Models wait while the reader is behind."""
 
-    def __init__(self, top: Journal) -> None:
+    def __init__(self, top: Journal, outer: "Channel | None" = None) -> None:
+        """A link that code streams has a reader of its own, and is in the `outer` stream as well."""
         self.top = top
+        self.outer = outer
         self.loop: asyncio.AbstractEventLoop | None = None
         """The reader's."""
         self.unread: deque[Any] = deque()
@@ -30,6 +32,8 @@ class Channel:
         self._with_text: set[str] = set()
 
     def announce(self, journal: Journal, entry: Entry) -> None:
+        if self.outer:
+            self.outer.announce(journal, entry)
         agent, models = journal.agent, self.top.agent.models
         if isinstance(entry, Began):
             self._put(journal, AgentStart, "agent_start", agent=agent.ir.name)
@@ -58,11 +62,15 @@ class Channel:
 
     def put_answer(self, journal: Journal, text: str, *, as_text: bool = True) -> None:
         """An answer that was not streamed as it was written."""
+        if self.outer:
+            self.outer.put_answer(journal, text, as_text=as_text)
         if as_text:
             self._put(journal, TextDelta, "text_delta", text=text)
         self.put_partial(journal, text)
 
     def put_rejection(self, journal: Journal) -> None:
+        if self.outer:
+            self.outer.put_rejection(journal)
         self._put(journal, OutputRejected, "output_rejected")
 
     def has_streamed(self, journal: Journal) -> bool:
@@ -96,6 +104,7 @@ class Channel:
     async def start_reply(self, journal: Journal, holds_text: bool = False) -> OnDelta:
         """Gives the reader its turn, so that a cancel comes before the next model call."""
         await (self._wait_for_reader() if len(self.unread) >= MAX_UNREAD_EVENTS else asyncio.sleep(0))
+        pass_on = await self.outer.start_reply(journal, holds_text) if self.outer else None
         run_id, link_path, unread = journal.run_id, FrozenList(journal.link_path), self.unread
         with_text = self._with_text
         with_text.discard(run_id)
@@ -103,6 +112,8 @@ class Channel:
         shows_text = not journal.agent.ir.output.is_sensitive  # its text would be the secrets, unmasked
 
         async def on_delta(kind: Literal["text", "thinking"], text: str) -> None:
+            if pass_on:
+                await pass_on(kind, text)
             if kind == "text":
                 if holds_text:
                     return

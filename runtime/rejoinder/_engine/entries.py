@@ -36,7 +36,7 @@ class Prompted:
     """The agent's `Input` model, if the message was made from one."""
 
     def apply(self, journal: Journal) -> None:
-        journal.is_prompted, journal.input = True, self.input
+        journal.is_prompted, journal.prompt, journal.input = True, self.message, self.input
         if self.message:
             journal.messages.append(self.message)
 

@@ -10,6 +10,7 @@ from pydantic_core import from_json, to_json
 from rejoinder_compiler.api import Link, Tool, signature
 from rejoinder_compiler.values.api import ValueType, snapshot
 
+from .._types.errors import Blocked
 from .._types.outcomes import CallFailed
 from ..messages import Message, as_openai_dicts
 from . import values
@@ -22,6 +23,7 @@ from .run import Run
 from .steps.calls import ToolStep
 from .steps.conversation import OutputStep, answer
 from .steps.link import LinkStep
+from .task_groups import find_error
 
 
 class Flow(Replay):
@@ -74,8 +76,6 @@ class Flow(Replay):
         outcome = outcome_of(call.child)
         if outcome.status == "completed":  # a copy, so that the code cannot change the record
             vars(outcome)["final_output"] = snapshot(outcome.final_output)
-        elif call.child.failure and call.child.failure.kind in ("link_depth", "call_limit"):
-            self.run.stop(RunFailed(call.child.failure.kind, call.child.failure.message))
         return outcome
 
 
@@ -97,7 +97,7 @@ async def run_flow(run: Run) -> Literal["completed", "paused"]:
     run.check()
     if task.cancelled():
         raise RuntimeError("`flow` awaited something that was cancelled")
-    if isinstance(error := task.exception(), CallFailed):
+    if not find_error(task.exception(), Blocked) and (error := find_error(task.exception(), CallFailed)):
         failure = getattr(error.outcome, "failure", None)
         if failure and failure.kind in LIMITS_OF_A_TREE:
             raise RunFailed(failure.kind, failure.message, error)

@@ -95,6 +95,7 @@ class Journal:
         self.began_at = 0
         """The index of the entry with which the run began, or last resumed."""
         self.is_prompted = False
+        self.prompt: Message | None = None
         self.input: Any = None
         self.state: dict[str, Any] = {}
         self.instructions: str | None = None
@@ -172,8 +173,7 @@ class Journal:
                 yield self, call
 
     def call_ids(self) -> set[str]:
-        messages = [message for journal in self.tree() for message in journal.messages]
-        return {call.id for message in messages if message.role == "assistant" for call in message.calls}
+        return call_ids_in([message for journal in self.tree() for message in journal.messages])
 
     def whole_state(self) -> dict[str, Any]:
         """With the starting value of any state that was declared after this run was saved."""
@@ -188,3 +188,7 @@ class Journal:
             model_calls += journal.model_calls
             tool_calls += len(journal.calls) - journal.calls_from_code
         return add_up(model_calls, tool_calls)
+
+
+def call_ids_in(messages: Sequence[Message]) -> set[str]:
+    return {call.id for message in messages if message.role == "assistant" for call in message.calls}

@@ -108,10 +108,6 @@ async def _make_calls(run: Run, offer: Offer, mode: Mode | None) -> None:
     if task.cancelling() > cancels:  # a tool swallowed it
         raise asyncio.CancelledError
     run.check()
-    for call in calls:
-        if call.child and (failure := call.child.failure) and failure.kind in ("link_depth", "call_limit"):
-            # Fail this run too. Otherwise its model could call the link again, and hit the same limit.
-            raise RunFailed(failure.kind, failure.message)
 
 
 def _step_for(run: Run, call: Call, offer: Offer, mode: Mode | None) -> Step | None:

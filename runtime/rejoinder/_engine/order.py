@@ -3,7 +3,7 @@
 import asyncio
 import datetime
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
@@ -83,13 +83,19 @@ class Turn:
 class Order:
     """One run's queue. `above` is that of a run in the same tree, whose dependencies it may share."""
 
-    def __init__(self, agent: object, declared: Agent, above: "Order | None") -> None:
+    def __init__(
+        self, agent: object, declared: Agent, above: "Order | None", hooked_by: Iterable["Order"]
+    ) -> None:
+        """A tree hook uses what its own agent holds, so the runs that it applies to hold that too."""
         self._above = above
-        self._has_state = bool(declared.states)
         others = (*_OPTIONS_THAT_HOLD_OBJECTS, *[link.name for link in declared.links])
         self._held = {
             id(value) for name, value in vars(agent).items() if name not in others and _can_change(value)
         }
+        if declared.states:
+            self._held.add(id(self))
+        for each in hooked_by:
+            self._held |= each._held
 
     @cached_property
     def _queue(self) -> asyncio.Lock:
@@ -112,7 +118,7 @@ class Order:
         return bool(but_for and but_for.own) or not self._queue.locked()
 
     def turn(self, *, is_sync: bool, parallel: bool = False) -> Turn | None:
-        if parallel or not (is_sync or self._held or self._has_state):
+        if parallel or not (is_sync or self._held):
             return Turn(None, [self._threads]) if is_sync else None
         return Turn(self._queue, [*self._dependencies, self._threads] if is_sync else self._dependencies)
 

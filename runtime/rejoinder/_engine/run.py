@@ -1,7 +1,6 @@
 """A run under way. Every step goes through `Run.step`, and every entry through `Run.record`."""
 
 import asyncio
-import logging
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
@@ -21,17 +20,17 @@ from .entries import Began, Ended, ModelCalled, Prompted, closing, elapsed_ms
 from .inputs import Opening
 from .journal import Entry, Journal
 from .limits import Limits, RunFailed
+from .logs import log, log_error
 from .models import inherited_settings, models_of
 from .order import Order, Turn
 from .state import changed_state, starting_state, working_copy
+from .task_groups import find_error
 
 if TYPE_CHECKING:
     from .tracing import RunTrace
 
 Asker: TypeAlias = Callable[["Run"], Awaitable[Literal["completed", "paused"]]]
 """Asks a run for steps until it has an answer or must wait."""
-
-log = logging.getLogger("rejoinder")
 
 final_checks: set[Callable[["Run"], None]] = set()
 """Each is given every run that has been driven, and may raise. A strict `ScriptedModel` adds one."""
@@ -226,7 +225,7 @@ class Run:
         try:
             self.record(changed_state(self.journal, self.state))
         except RunFailed as failure:
-            log.error("%s", failure.failure.message, exc_info=failure.cause)
+            log_error(failure.failure.message, failure.cause)
             self._stopped = self._stopped or failure
 
     def stop(self, error: Exception) -> NoReturn:
@@ -344,8 +343,7 @@ class Run:
 
     def _failure(self, error: Exception) -> RunFailed:
         name = self.journal.agent.ir.name
-        if isinstance(error, ExceptionGroup) and isinstance(error.exceptions[0], RunFailed):
-            error = error.exceptions[0]
+        error = find_error(error, RunFailed) or find_error(error, Blocked) or error
         if isinstance(error, RunFailed):
             return error
         if isinstance(error, Blocked):
@@ -353,14 +351,17 @@ class Run:
         if isinstance(error, ModelError):
             log.error("%s could not reach its model: %s", name, error)
             return RunFailed(error.kind, error.message, error)
-        log.error("%s failed, in run %s", name, self.journal.run_id, exc_info=error)
+        log_error(f"{name} failed, in run {self.journal.run_id}", error)
         return RunFailed("exception", "The run failed with an internal error, which was logged.", error)
 
     @property
     def order(self) -> Order:
         if not self._order:
             shared = self.above.order if self.above and self.above.loop is self.loop else None
-            self._order = Order(self.agent, self.journal.agent.ir, shared)
+            hooked_by = {
+                each.run.order for kind in self.hooks.values() for each in kind if each.run is not self
+            }
+            self._order = Order(self.agent, self.journal.agent.ir, shared, hooked_by)
         return self._order
 
     def context(self, **call: Any) -> Context:

@@ -12,7 +12,7 @@ from pydantic_core import from_json
 
 from ..messages import AssistantMessage, Message, ToolCall, encodable
 from ..model import ModelRequest
-from .entries import Prompted, Replied
+from .entries import Replied
 from .journal import Call, Journal
 
 
@@ -23,7 +23,7 @@ class Content:
         self._shows_text = not (has_output_hook or journal.agent.ir.output.is_sensitive)
 
     def of_run(self) -> dict[str, str | None]:
-        journal, prompt = self._journal, self._prompt()
+        journal, prompt = self._journal, self._journal.prompt
         answer = {"role": "assistant", "parts": [_text(journal.answer or "")], "finish_reason": "stop"}
         return {
             "gen_ai.input.messages": _json([self._message(prompt)]) if prompt else None,
@@ -41,7 +41,7 @@ class Content:
         journal = self._journal
         replies = [entry.message for entry in journal.entries if isinstance(entry, Replied)]
         results = [each for each in journal.messages[len(journal.history) :] if each.role == "tool"]
-        own = {*map(_identity, filter(None, [self._prompt(), *replies, *results]))}
+        own = {*map(_identity, filter(None, [journal.prompt, *replies, *results]))}
         # The reply to a hook's own words is the hook's to keep, as a summary is.
         is_hooks_own = not {*map(_identity, request.messages)} <= {*map(_identity, journal.messages)}
         sent = [self._message(each) for each in request.messages if _identity(each) in own]
@@ -52,9 +52,6 @@ class Content:
             "gen_ai.input.messages": _json([each for each in sent if each["parts"]]),
             "gen_ai.output.messages": _json([said]) if said and said["parts"] else None,
         }
-
-    def _prompt(self) -> Message | None:
-        return next((entry.message for entry in self._journal.entries if isinstance(entry, Prompted)), None)
 
     def _message(self, message: Message) -> dict[str, Any]:
         if message.role == "user":

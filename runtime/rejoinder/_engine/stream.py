@@ -8,6 +8,7 @@ from typing_extensions import TypeVar
 
 from .channel import Channel
 from .entries import Ended, close
+from .journal import Journal
 from .run import Run
 from .starting import outcome_of_run
 
@@ -21,7 +22,7 @@ class RunStream(Generic[Event, Outcome]):
     def __init__(self, run: Run, before_start: Callable[[], None] | None = None) -> None:
         self._run = run
         self._before_start = before_start
-        self._channel = run.events = Channel(run.journal)
+        self._channel = run.events = Channel(run.journal, run.events)
         self._task: asyncio.Task[None] | None = None
         self._outcome: Outcome | None = None
 
@@ -37,7 +38,7 @@ class RunStream(Generic[Event, Outcome]):
                 raise RuntimeError("the run has not ended: read all its events, or leave the `async with`")
             journal = self._run.journal
             if journal.status is None:  # cancelled before its first step
-                close(journal, Ended("cancelled"))
+                close(journal, Ended("cancelled"), self._run.add if self._run.parent else Journal.add)
             self._outcome = outcome_of_run(self._run)
         return self._outcome
 

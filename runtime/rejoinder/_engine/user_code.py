@@ -11,7 +11,9 @@ from rejoinder_compiler.api import Tool, signature
 
 from .._types.context import Context
 from .._types.errors import Blocked
-from .run import BoundHook, Run, Step, current_step, log
+from .logs import log
+from .run import BoundHook, Run, Step, current_step
+from .task_groups import find_error, without_stray_cancels
 from .threads import is_async, off_loop
 
 state_in_tests: ContextVar[tuple[tuple[object, dict[str, Any]], ...]] = ContextVar(
@@ -34,7 +36,7 @@ async def call_user_code(step: Step, function: Callable[..., Any], /, *args: Any
         call = partial(function, *args, **kwargs)
         result = await off_loop(call, on_caller=not step.run.has_timeout) if step.is_sync else call()
         step.is_sync = False
-        result = await result if inspect.isawaitable(result) else result
+        result = await without_stray_cancels(result, task) if inspect.isawaitable(result) else result
         if task.cancelling() > cancels:  # it swallowed the cancellation
             raise asyncio.CancelledError
         return result
@@ -42,8 +44,10 @@ async def call_user_code(step: Step, function: Callable[..., Any], /, *args: Any
         if task.cancelling() > cancels:
             raise
         raise RuntimeError("the function awaited something that was cancelled") from error
-    except Blocked as blocked:
-        step.run.stop(blocked)
+    except Exception as error:
+        if blocked := find_error(error, Blocked):
+            step.run.stop(blocked)
+        raise
     finally:
         step.is_sync = was_sync
         current_step.reset(token)

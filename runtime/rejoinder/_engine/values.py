@@ -1,6 +1,5 @@
 """A call's values: the arguments that a tool gets, and the output that is recorded."""
 
-import logging
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,13 +12,12 @@ from rejoinder_compiler.values.api import Invalid, ReadFailed, Unrecordable, des
 from ..messages import Media
 from .entries import CallFailed, Succeeded, elapsed_ms, failed
 from .journal import Call
+from .logs import log_error
 from .media import split_media
 
 MAX_ARGUMENT_CHARS = 8_000_000
 MAX_RESULT_CHARS = 8_000_000
 MAX_MEDIA_BYTES = 24_000_000
-
-log = logging.getLogger("rejoinder")
 
 _IN_MEMORY = (str, bytes, dict, list, tuple, set, frozenset, BaseModel)
 
@@ -115,7 +113,7 @@ def result_of(call: Call, output: Any, *, is_checked: bool = False) -> Succeeded
         message = f"{tool.name} did run, but its result was dropped. {error}. Ask for less."
         return failed(call, "invalid_output", message, exception=error)
     except Exception as error:
-        log.exception("%s returned a value that does not fit its return type, in call %s", tool.ref, call.id)
+        log_error(f"{tool.ref} returned a value that does not fit its return type, in call {call.id}", error)
         message = f"{tool.name} did run, but its result does not fit its return type. {reason_of(error)}."
         return failed(call, "invalid_output", message, exception=error)
 

@@ -18,8 +18,10 @@ from .. import values
 from ..entries import MAY_HAVE_RUN, NOT_RUN, CallFailed, Started, Succeeded, Waiting, failed
 from ..journal import Call, Entry
 from ..limits import RunFailed
+from ..logs import log, log_error
 from ..results import request_of
-from ..run import BoundHook, Run, Step, current_step, log
+from ..run import BoundHook, Run, Step, current_step
+from ..task_groups import find_error, without_stray_cancels
 from ..threads import is_async, off_loop
 from ..user_code import call_hook, call_user_code, is_available, nested
 
@@ -36,6 +38,8 @@ class _NoResult(ToolError):
 
 class CallStep(Step):
     times_run = 0
+    was_cut_off = False
+    """While it ran, as by a hook's own timeout."""
 
     def __init__(self, run: Run, call: Call) -> None:
         self.run = run
@@ -45,6 +49,9 @@ class CallStep(Step):
         call = self.call
         if isinstance(error, _NoResult):
             return error.entry
+        if self.was_cut_off:
+            return failed(call, "unknown", MAY_HAVE_RUN, exception=error)
+        error = find_error(error, RunFailed) or find_error(error, ToolError) or error
         if isinstance(error, RunFailed):
             if self.times_run:
                 return failed(call, "tool_error", error.failure.message, exception=error.cause)
@@ -54,7 +61,7 @@ class CallStep(Step):
         if isinstance(error, ToolError):
             return failed(call, "tool_error", str(error)[: values.MAX_RESULT_CHARS], exception=error)
         name = self.run.journal.agent.ir.name
-        log.error("%s.%s raised, in call %s", name, call.name, call.id, exc_info=error)
+        log_error(f"{name}.{call.name} raised, in call {call.id}", error)
         return failed(call, "exception", "The tool failed with an internal error.", exception=error)
 
 
@@ -120,10 +127,11 @@ class ToolStep(CallStep):
     async def perform(self, hooks: Sequence[BoundHook]) -> Entry:
         if not hooks:
             return await self._run(self.arguments)
-        self._outputs: list[Any] = []
+        self._outputs: list[tuple[Any, Any]] = []
         output = await nested(hooks, self._call_hook, self._proceed)()
         # The tool's own output has passed its validators, which must not change it again.
-        return values.result_of(self.call, output, is_checked=any(output is each for each in self._outputs))
+        is_own = any(output is given and output == copy for given, copy in self._outputs)
+        return values.result_of(self.call, output, is_checked=is_own)
 
     async def _call_hook(self, bound: BoundHook, proceed: Any) -> Any:
         request = request_of(self.run.journal.agent, self.call, self.call.arguments)
@@ -136,7 +144,7 @@ class ToolStep(CallStep):
         entry = await self._run(snapshot(self.arguments) if self.tool.idempotent else self.arguments)
         if isinstance(entry, CallFailed):
             raise _NoResult(entry)
-        self._outputs.append(entry.output)
+        self._outputs.append((entry.output, snapshot(entry.output)))
         return entry.output
 
     async def _run(self, arguments: dict[str, Any]) -> Succeeded | CallFailed:
@@ -149,15 +157,16 @@ class ToolStep(CallStep):
         try:
             if deadline:
                 async with deadline:
-                    return await self._call_tool(arguments)
-            return await self._call_tool(arguments)
+                    return await self._call_tool(arguments, task)
+            return await self._call_tool(arguments, task)
         except asyncio.CancelledError as error:
             if task.cancelling() > cancels:
+                self.was_cut_off = True
                 raise
             raise RuntimeError("the tool awaited something that was cancelled") from error
-        except Blocked as blocked:
-            self.run.stop(blocked)
-        except Exception:  # a tool may turn being cut off into any error
+        except Exception as error:  # a tool may turn being cut off into any error
+            if blocked := find_error(error, Blocked):
+                self.run.stop(blocked)
             if deadline and deadline.expired():
                 return failed(self.call, "unknown", f"{MAY_HAVE_RUN} Its time limit is {tool.timeout} s.")
             if task.cancelling() > cancels:
@@ -166,7 +175,9 @@ class ToolStep(CallStep):
         finally:
             current_step.reset(token)
 
-    async def _call_tool(self, arguments: dict[str, Any]) -> Succeeded | CallFailed:
+    async def _call_tool(
+        self, arguments: dict[str, Any], task: "asyncio.Task[Any]"
+    ) -> Succeeded | CallFailed:
         tool = self.tool
         for name in tool.context_parameters:
             arguments[name] = self.context()
@@ -178,7 +189,8 @@ class ToolStep(CallStep):
             self.is_sync = False
         else:
             output = self.method(*positional, **arguments)
-        output = await output if type(output) is CoroutineType or inspect.isawaitable(output) else output
+        if type(output) is CoroutineType or inspect.isawaitable(output):
+            output = await without_stray_cancels(output, task)
         if values.is_lazy(output):
             return await self._off_loop(partial(values.result_of, self.call, output))  # type: ignore[no-any-return]
         return values.result_of(self.call, output)

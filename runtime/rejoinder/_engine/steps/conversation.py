@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rejoinder_compiler.values.api import snapshot
+
 from ..._types.errors import Retry
 from ...messages import UserMessage
 from ..entries import Answered, Instructed, Prompted, SentBack
-from ..inputs import Validated, user_message
+from ..inputs import user_message
 from ..limits import RunFailed
 from ..run import BoundHook, Run, Step
 from ..threads import is_async
@@ -37,14 +39,9 @@ class InputStep(_OwnCodeStep):
             is_text = input is None and (bound.hook.takes_text or (len(parts) == 1 and not media))
             text = "\n".join(part for part in parts if isinstance(part, str))
             shown = text if is_text else parts if input is None else input
-            returned = await call_hook(bound, self, shown)
-            if not is_text:  # it may have been changed in place
+            if (new := await _replacement(bound, self, shown)) is not None:
                 message, input = user_message(
-                    agent, Validated(shown) if returned is None or returned is shown else returned
-                )
-            elif returned is not None:
-                message, input = user_message(
-                    agent, [returned, *media] if isinstance(returned, str) else returned
+                    agent, [new, *media] if is_text and isinstance(new, str) else new
                 )
         return Prompted(message, input)
 
@@ -85,8 +82,8 @@ class OutputStep(_OwnCodeStep):
         answered = None
         try:
             for bound in hooks:
-                returned = await call_hook(bound, self, output)
-                output = output if returned is None or returned is output else declared.check(returned)
+                if (new := await _replacement(bound, self, output)) is not None:
+                    output = declared.check(new)
             answered = answer(run, output)
             return answered
         except Retry as retry:
@@ -98,6 +95,15 @@ class OutputStep(_OwnCodeStep):
                     run.events.put_rejection(journal)
                 if answered:
                     run.events.put_answer(journal, answered.text or "")
+
+
+async def _replacement(bound: BoundHook, step: Step, value: Any) -> Any:
+    """What the hook returned, or changed in place. `None` if it kept the value as it was."""
+    before = snapshot(value)
+    returned = await call_hook(bound, step, value)
+    if returned is None or returned is value:
+        return None if value == before else value
+    return returned
 
 
 def answer(run: Run, output: Any, *, is_said: bool = False) -> Answered:

@@ -1,6 +1,7 @@
 """A linked run, as one step of its parent's."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from rejoinder_compiler.api import BUILT_IN_TOOLS
 
@@ -9,9 +10,11 @@ from ...messages import Message, UserMessage
 from .. import values
 from ..entries import Ended, Linked, close, closing_call, link_ended
 from ..inputs import Opening, Validated, new_id, user_message
-from ..journal import Call, Entry
-from ..run import BoundHook, Run, log
-from ..transcript import GO_ON, without_calls
+from ..journal import Call, Entry, call_ids_in
+from ..limits import RunFailed
+from ..logs import log
+from ..run import BoundHook, Run
+from ..transcript import GO_ON, sendable, without_calls
 from .calls import CallStep
 
 
@@ -29,6 +32,7 @@ class LinkStep(CallStep):
         call = self.call
         if not (self.opening or self.linked or (call.child and call.child.is_prompted)):
             self.opening = self._read_arguments()
+        self.run.call_ids |= call_ids_in(call.child.history if call.child else self.history)
         return None if call.child else Linked(call.id, new_id(), (*self.history,))
 
     def _read_arguments(self) -> Opening:
@@ -48,9 +52,9 @@ class LinkStep(CallStep):
             agent.ir.is_workflow or any(hook.kind == "input" for hook in agent.ir.hooks)
         ):
             # The user's latest words are its input, so that its guards see them.
-            latest = max(index for index, message in enumerate(history) if message.role == "user")
-            said = history.pop(latest)
+            said = history.pop(_index_of_prompt(self.run, history))
             assert said.role == "user"
+            self.history = sendable(history) if history else ()
             return Opening(UserMessage((*said.parts, *filter(None, [input]))))
         return opening if input else Opening(GO_ON if history[-1].role == "assistant" else None)
 
@@ -68,9 +72,25 @@ class LinkStep(CallStep):
                 close(child, Ended("failed", failure=failure, exception=error), run.add)
             else:
                 await linked.drive()
+        if child.failure and child.failure.kind in ("link_depth", "call_limit"):
+            # Fail this run too. Otherwise it could call the link again, and hit the same limit.
+            with suppress(RunFailed):
+                run.stop(RunFailed(child.failure.kind, child.failure.message))
         return None if child.status == "paused" else link_ended(self.call, child)
 
     def fail(self, error: BaseException) -> Entry | None:
         if self.call.child:
             return closing_call(self.call, self.run.add)
         return super().fail(error)
+
+
+def _index_of_prompt(run: Run, messages: Sequence[Message]) -> int:
+    """What the user last said. A retry or an earlier handoff's note may have followed it."""
+    prompts: list[Message | None] = []
+    above: Run | None = run
+    while above:
+        prompts[:0] = [above.journal.prompt]
+        above = above.parent
+    said = [index for index, each in enumerate(messages) if each.role == "user" and each != GO_ON][::-1]
+    found = [index for prompt in prompts for index in said if messages[index] == prompt]
+    return [*found, *said, 0][0]
