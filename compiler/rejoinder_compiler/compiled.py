@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .emit.script_stubs import ScriptStubs
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class CallTarget:
     """What a name in a model's call stands for: a tool or a link."""
 

@@ -14,7 +14,7 @@ MARKED_NAMES = "__rejoinder_marked__"
 """In a class's namespace: the code and offset of each `@tool` and `@hook`, by method and decorator."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ToolOptions:
     description: str | None
     name: str | None

@@ -14,7 +14,7 @@ from . import scopes
 from .problems import Problems
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Site:
     """Where a class statement ran."""
 

@@ -28,7 +28,7 @@ _WRAPPERS = (staticmethod, classmethod)
 _TYPE_OPTIONS = ("discriminator", "title", "examples", "json_schema_extra")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Method:
     """A tool as it was found on a class."""
 

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Bases:
     agent: type[Any]
     context: type[Any]

@@ -42,7 +42,7 @@ class Field(NamedTuple):
     """No field of the live model, so in no dump or contract: the runtime's base class answers for it."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Class:
     name: str
     kind: str

@@ -1,4 +1,7 @@
-"""An agent as frozen data. Every name that reaches an output is decided before it gets here."""
+"""An agent as data. Every name that reaches an output is decided before it gets here.
+
+Nothing changes it. It is not `frozen` only because such classes are slow to define and to make.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +15,7 @@ REQUIRED: Final[Any] = type("Required", (), {"__repr__": lambda _: "REQUIRED"})(
 HookKind: TypeAlias = Literal["input", "output", "model", "tool"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Parameter:
     name: str
     """In the method's signature."""
@@ -34,7 +37,7 @@ class Parameter:
         return self.type.coerce(self.default_factory()) if self.default_factory else self.default
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Tool:
     method: str
     name: str
@@ -67,7 +70,7 @@ class Tool:
         return bool(self.needs_approval) or self.external
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Field:
     """A constructor argument: an option, a dependency or a link."""
 
@@ -76,7 +79,7 @@ class Field:
     default_factory: Callable[[], Any] | None = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Link:
     name: str
     class_prefix: str
@@ -107,7 +110,7 @@ class State(NamedTuple):
     public: bool
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Agent:
     cls: type[Any]
     name: str

@@ -11,7 +11,7 @@ from rejoinder_compiler.values.api import snapshot
 from ..messages import Media, UserMessage, encodable
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(slots=True, eq=False, repr=False)
 class Validated:
     """An input that has passed its type's validators, which must not change it a second time."""
 

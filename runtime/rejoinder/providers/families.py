@@ -8,7 +8,7 @@ from math import inf
 from typing import Any, Literal
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Family:
     """The defaults are for a name that tells nothing: it is sent what the settings say."""
 

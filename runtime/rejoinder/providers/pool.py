@@ -13,6 +13,7 @@ import aiohttp
 from yarl import URL
 
 from .errors import Fault
+from .watchdog import Watchdog
 
 _CA_FILE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _MAX_ROUTES = 1024
@@ -27,6 +28,7 @@ class Pool:
             # Below this mark aiohttp wakes its parser for each piece that is read, which slows a stream.
             read_bufsize=2**16,
         )
+        self.watchdog = Watchdog()
         self.lifetime = self._live()
         self._routes: dict[str, tuple[URL, URL | None, ssl.SSLContext | bool]] = {}
 

@@ -15,7 +15,7 @@ from . import clouds
 from .families import family_of
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Server:
     """Where one provider speaks one protocol, and its quirks there."""
 

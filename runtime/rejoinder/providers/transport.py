@@ -106,6 +106,7 @@ class _Attempt:
         self._reader: Reader = conversation.model.reader(conversation.setup)
         if earlier:
             self._reader.go_on_from(earlier)
+        self._patience = conversation.model.timeout
         self._room = conversation.model.max_reply_bytes
         self._response: aiohttp.ClientResponse | None = None
         self._is_mid_body = False
@@ -131,17 +132,19 @@ class _Attempt:
     async def run(self, body: bytes, headers: dict[str, str]) -> Reply:
         conversation = self._conversation
         pool = await current_pool()
+        self._watchdog = pool.watchdog
         try:
             url, proxy, trust = pool.route(conversation.url)
-            response = self._response = await pool.session.post(
+            sending = pool.session.post(
                 url,
                 data=body if len(body) < _LARGE_BODY else io.BytesIO(body),
                 headers=headers,
                 allow_redirects=False,
                 proxy=proxy,
                 ssl=trust,
-                timeout=_timeout(conversation.model.timeout),
+                timeout=_timeout(self._patience),
             )
+            response = self._response = await self._watchdog.within(self._patience, sending)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise _network_fault(error) from None
         try:
@@ -159,7 +162,9 @@ class _Attempt:
 
     async def _next_chunk(self, response: aiohttp.ClientResponse) -> bytes:
         try:
-            chunk = await response.content.readany()
+            chunk = response.content.read_nowait() or await self._watchdog.within(
+                self._patience, response.content.readany()
+            )
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise _network_fault(error) from None
         self._room -= len(chunk)
@@ -280,4 +285,5 @@ def _network_fault(error: Exception) -> Fault:
 
 @lru_cache(maxsize=64)
 def _timeout(seconds: float) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(total=None, connect=min(seconds, _CONNECT_TIMEOUT), sock_read=seconds)
+    """Connecting must fail before the watchdog does, to be told from a slow model."""
+    return aiohttp.ClientTimeout(total=None, connect=min(seconds / 2, _CONNECT_TIMEOUT))

@@ -17,7 +17,7 @@ WRAPPER = "value"
 """The key that holds an answer whose own type is not an object."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Lowered:
     """One tool, or the output, as it goes on the wire."""
 

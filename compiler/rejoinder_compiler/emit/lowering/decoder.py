@@ -9,7 +9,7 @@ from ...json_schema.references import resolve
 from ...values.model_text import read_exactly, unfenced, write_exactly
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Decoder:
     schema: Schema
     """The lowered schema, which `null_omits` points into."""
