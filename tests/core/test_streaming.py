@@ -148,6 +148,15 @@ async def test_cancelling_the_task(streamed, stubborn):
     assert len(boss.model.requests) == len(boss.worker.model.requests) == 1
 
 
+async def test_a_tool_that_swallows_a_cancel_does_not_shield_the_others():
+    class Crowd(Worker):
+        hang = tool(parallel=True)(Worker.hang)
+
+    crowd = Crowd(model=calling(call("hang", stubborn=True), call("hang")), timeout=0.05)
+    failed = await asyncio.wait_for(crowd.run("go"), 30)
+    assert (failed.failure.kind, [each.kind for each in failed.failed_calls]) == ("timeout", ["unknown"])
+
+
 async def test_leaving_the_block_cancels():
     async with boss_of(call("hang")).stream("go") as run:
         with pytest.raises(RuntimeError, match="has not ended"):

@@ -1,6 +1,7 @@
 """Lets a model ask for a run's steps: its reply, then that reply's calls, until it answers."""
 
 import asyncio
+from collections import deque
 from typing import Any, Literal
 
 from rejoinder_compiler.api import Offer
@@ -94,17 +95,28 @@ async def _make_calls(run: Run, offer: Offer, mode: Mode | None) -> None:
     task = asyncio.current_task()
     assert task
     cancels, calls = task.cancelling(), run.journal.unanswered
-    steps = [step for call in calls if not call.finished_at and (step := _step_for(run, call, offer, mode))]
+    steps = deque(
+        [step for call in calls if not call.finished_at and (step := _step_for(run, call, offer, mode))]
+    )
     if len(steps) == 1:
         await run.step(steps[0])
     elif steps:
         async with asyncio.TaskGroup() as group:
-            # A first tool needs no task of its own. A link does, or it would run far ahead of the others.
-            first = steps.pop(0) if isinstance(steps[0], ToolStep) else None
-            for step in steps:
-                group.create_task(run.step(step))
-            if first:
-                await run.step(first)
+
+            def start_the_rest() -> None:
+                while steps:
+                    group.create_task(run.step(steps.popleft()))
+
+            # Tools need no tasks until one waits. A link does, or it would run far ahead of the others.
+            once_one_waits = asyncio.get_running_loop().call_soon(start_the_rest)
+            try:
+                while steps and isinstance(steps[0], ToolStep) and task.cancelling() == cancels:
+                    await run.step(steps.popleft())
+            finally:
+                once_one_waits.cancel()
+            if task.cancelling() > cancels:
+                raise asyncio.CancelledError
+            start_the_rest()
     if task.cancelling() > cancels:  # a tool swallowed it
         raise asyncio.CancelledError
     run.check()
