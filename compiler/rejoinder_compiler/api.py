@@ -20,13 +20,12 @@ from .frontend.signatures import WHOLE_CALL, unwrap_member
 from .frontend.workflows import require_flow
 from .ir.bases import Bases
 from .ir.declared import REQUIRED, Agent, Hook, HookKind, Link, Parameter, Tool
-from .ir.offer import BUILT_IN_TOOLS, RUN_CODE, SEARCH_TOOLS, Found, Offer, ToolSpec
+from .ir.offer import RUN_CODE, SEARCH_TOOLS, Found, Offer, ToolSpec
 from .ir.returned import UNIONS
 from .json_schema.references import names_in, repoint
 from .json_schema.walk import walk
 
 __all__ = [
-    "BUILT_IN_TOOLS",
     "HOOK_MARK",
     "MARKED_NAMES",
     "REQUIRED",

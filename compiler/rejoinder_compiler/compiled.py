@@ -11,7 +11,7 @@ from .frontend.hierarchy import Site
 from .frontend.signatures import unwrap_member
 from .ir.bases import Bases
 from .ir.declared import Agent, Link, Tool
-from .ir.offer import Offer, ToolSpec
+from .ir.offer import BUILT_IN_TOOLS, Offer, ToolSpec
 from .ir.returned import Returned
 from .values.parsing import Parser
 
@@ -119,6 +119,12 @@ class CompiledAgent:
         """The final tools and the handoffs."""
         final = [tool.name for tool in self.ir.tools if tool.final]
         return frozenset(final + [link.name for link in self.ir.links if link.handoff])
+
+    @cached_property
+    def private_calls(self) -> tuple[str, ...]:
+        """The names of the calls that a handoff leaves out of the conversation."""
+        built_in = (name for name in BUILT_IN_TOOLS if name not in self.call_targets)
+        return (*(tool.name for tool in self.ir.tools if tool.private), *built_in)
 
     @cached_property
     def has_own_tool_mode(self) -> bool:

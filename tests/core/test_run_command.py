@@ -126,6 +126,7 @@ def test_serving_them(run, tmp_path, target, input):
 
 def test_show_draws_hooks_state_and_options(run):
     lines = [line.lstrip("│├└─ ") for line in run("shop_agents:Front", command="show").stdout.splitlines()]
+    assert lines.pop().startswith("Tools in the first request")
     assert lines == [
         "Front(str) -> str",
         "notes: list[str]  [private state]",
@@ -136,6 +137,7 @@ def test_show_draws_hooks_state_and_options(run):
         "pack -> str  [needs approval, idempotent]",
         "sku: str",
         "clerk: Clerk(str) -> str  [not offered]",
+        "",
     ]
 
 

@@ -2,6 +2,7 @@ import asyncio
 import os
 import subprocess
 import sys
+from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
 from typing import Literal
@@ -12,6 +13,7 @@ from pydantic import BaseModel
 from modes.shop import Shop, offered, scripted, told
 from rejoinder import BaseAgent, Blocked, hook, link, state, tool
 from rejoinder.messages import Media
+from rejoinder.store import RunStore
 from rejoinder.testing import ScriptedModel, call
 
 
@@ -149,6 +151,40 @@ async def test_a_script_pauses_and_goes_on_in_another_process(mode):
     assert [each.reason for each in paused.pending] == ["fast,slow"]
     assert children() == before
     assert python(RESUME, paused.checkpoint(), mode) == "[('refund', 1)] 5 fast,slow refunded\n"
+
+
+CRASH = """
+import asyncio, os, sys
+from modes.shop import *
+from rejoinder.store import RunStore
+async def main():
+    shop = Shop(model=scripted(sys.argv[2]), tool_mode="code")
+    store = RunStore(sys.argv[1], lease_seconds=0.3)
+    held = await store.start(shop, "go")
+    running = asyncio.create_task(held.finish())
+    while len(shop.log) < 2:
+        await asyncio.sleep(0.01)
+    print(held.run_id, end="", flush=True)
+    os._exit(0)
+asyncio.run(main())
+"""
+
+
+async def test_a_script_is_recovered_after_a_crash_with_nothing_repeated(tmp_path):
+    code = (
+        'await lookup_order(1)\ntry: await wait(600, "a")\nexcept RuntimeError as error: print(error)\n'
+        "await lookup_order(2)\nawait refund(2)"
+    )
+    run_id = python(CRASH, url := f"sqlite:///{tmp_path / 'runs.db'}", code)
+    shop = Shop(model=scripted(code), tool_mode="code")
+    with closing(RunStore(url)) as store:
+        while (run := await store.get(Shop, run_id)).status == "running":
+            await asyncio.sleep(0.1)
+        paused = await store.recover(shop, run)
+        response = await store.resume(shop, await store.get(Shop, run_id), paused.pending[0].approve())
+        assert (await store.get(Shop, run_id)).outcome.tool_responses == response.tool_responses
+    assert shop.log == [("lookup", 2), ("refund", 2)]
+    assert "wait: The call was cut off" in told(response).content
 
 
 async def test_decisions_come_one_at_a_time_and_a_denial_can_be_caught():
@@ -316,6 +352,19 @@ both()
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_scripts_run_on_any_loop_and_after_a_fork():
     assert python(FORK) == "4 4\n" * 3
+
+
+GEVENT = """
+from gevent import monkey, joinall, spawn
+monkey.patch_all()
+from modes.shop import *
+shop = Shop(model=scripted('(await lookup_order(4))["id"]'), tool_mode="code")
+print(*(told(each.value).content for each in joinall([spawn(shop.run_sync, text) for text in "ab"])))
+"""
+
+
+def test_scripts_run_under_gevent():
+    assert python(GEVENT) == "4 4\n"
 
 
 async def test_many_runs_at_once():

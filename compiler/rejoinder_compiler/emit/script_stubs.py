@@ -13,7 +13,7 @@ from ..json_schema.references import reachable, reached
 from ..printing import tree
 from ..printing.from_schema import read_type
 from ..printing.imports import Imports
-from ..printing.layout import call, docstring, literal, statement, subscript
+from ..printing.layout import call, docstring, literal, subscript
 from ..printing.names import class_name, is_name, member_names
 from ..printing.python import PythonPrinter
 from ..printing.tree import Named, Type
@@ -113,8 +113,8 @@ class ScriptStubs(PythonPrinter):
             lines = [f"    {key}: {ast.unparse(printed)}" for key, printed in keys.items()]
             return "\n".join(filter(None, [f"class {name}(TypedDict):", docstring(about, 1), *lines]))
         members = ast.Dict([*map(literal, keys)], [literal(ast.unparse(each)) for each in keys.values()])
-        made = statement(call("TypedDict", literal(name), members), 0, f"{name} = ")
-        return f"{made}\n{docstring(about, 0)}".rstrip()
+        made = ast.unparse(call("TypedDict", literal(name), members))
+        return f"{name} = {made}\n{docstring(about, 0)}".rstrip()
 
 
 def _default(value: Any) -> str:

@@ -10,6 +10,7 @@ from .. import hook
 from ..messages import AssistantMessage, Media, Message, UserMessage
 from ..model import ModelChoice, ModelError, ModelRequest
 from .fields import state
+from .tool_mode import tool_mode_of
 
 _CHARACTERS_IN_A_TOKEN = 4
 _TOKENS_IN_A_FILE = 1000
@@ -89,7 +90,8 @@ class Compacting(_Fields):
     def _summary_request_size(self, request: ModelRequest, count: int) -> float:
         """Tokens with the first `count` messages: an estimate, or the provider's count if that is more."""
         messages, offer = request.messages, request.offer
-        schemas = [offer.output_schema, *((tool.description, tool.parameters) for tool in offer.tools)]
+        tools = offer.tools if tool_mode_of(self) == "direct" else ()  # the other modes send few of them
+        schemas = [offer.output_schema, *((tool.description, tool.parameters) for tool in tools)]
         size = (len(request.instructions) + len(json.dumps(schemas))) / _CHARACTERS_IN_A_TOKEN
         size += _tokens(self._summary_and_rest(messages[:count]))
         for index in range(min(count, len(messages) - 1), self._summary_made_at - 1, -1):

@@ -56,7 +56,7 @@ def construct(agent: Any, values: dict[str, Any]) -> None:
     vars(agent).update(dict.fromkeys(optional_links), **values)
     _check_options(agent, ir.name)
     if not declared.has_own_tool_mode:
-        check_tool_mode(agent, declared)
+        check_tool_mode(agent, declared, "tool_mode" in values)
     _check_ported_names(agent, ir)
     for link in ir.links:
         _check_link(declared, link, getattr(agent, link.name))

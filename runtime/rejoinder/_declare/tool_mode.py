@@ -13,17 +13,18 @@ def tool_mode_of(agent: Any) -> str:
     return mode if mode in ("search", "code") else "direct"
 
 
-def check_tool_mode(agent: Any, declared: CompiledAgent) -> None:
-    if not hasattr(agent, "tool_mode"):
-        agent.tool_mode = "direct"
+def check_tool_mode(agent: Any, declared: CompiledAgent, is_given: bool) -> None:
+    """`is_given` if the constructor was passed it."""
+    if not hasattr(type(agent), "tool_mode"):
+        vars(agent).setdefault("tool_mode", "direct")
     if (mode := agent.tool_mode) == "direct":
         return
     where = f"{declared.ir.name}.tool_mode"
     if mode not in ("search", "code"):
         from difflib import get_close_matches
 
-        # Other text on the class is the user's own, unless it looks like a slip.
-        if "tool_mode" in vars(agent) or get_close_matches(mode.lower(), TOOL_OF_MODE, cutoff=0.8):
+        # Any other value is the user's own, unless it looks like a slip.
+        if is_given or get_close_matches(str(mode).lower(), TOOL_OF_MODE, cutoff=0.8):
             raise ValueError(
                 f'{where} is {mode!r}: use "direct", "search" or "code". If it is your own, annotate it'
             )

@@ -73,6 +73,10 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
         return None
 
 
+def is_under_gevent() -> bool:
+    return bool(_gevent())
+
+
 def _gevent() -> Any:
     """gevent's real threads, if it has replaced Python's."""
     if (monkey := sys.modules.get("gevent.monkey")) and monkey.is_module_patched("threading"):

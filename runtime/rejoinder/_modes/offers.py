@@ -1,5 +1,6 @@
 """What each mode sends in place of the tools' schemas."""
 
+import json
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary
@@ -61,6 +62,15 @@ def code_offer(agent: CompiledAgent, offer: Offer, always: frozenset[str]) -> Of
         return Offer((*tools, *_only(offer, always)), offer.output_schema, offer.output_name)
 
     return _kept(offer, (RUN_CODE, always), make)
+
+
+def size_of(offer: Offer) -> int:
+    """In bytes of JSON, before any provider's rules apply."""
+    tools = [
+        {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+        for tool in offer.tools
+    ]
+    return len(json.dumps(tools, separators=(",", ":"), ensure_ascii=False).encode(errors="replace"))
 
 
 def _only(offer: Offer, names: Collection[str]) -> list[ToolSpec]:

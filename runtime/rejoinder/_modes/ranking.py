@@ -32,7 +32,9 @@ class Index:
         query = query[:_MAX_QUERY_CHARS]
         words = _words(query)
         # Quoted, so that nothing in a query is an operator. The whole phrase counts too.
-        terms = " OR ".join(f'"{term}"' for term in dict.fromkeys([*words, " ".join(words)]))
+        # A longer word also counts as the start of one, so that `repo` finds `repository`.
+        quoted = (f'"{term}"' + "*" * (len(term) > 3) for term in dict.fromkeys([*words, " ".join(words)]))
+        terms = " OR ".join(quoted)
         with self._lock:
             rows = self._database.execute(
                 "select rowid from tools where tools match ? order by bm25(tools, 3, 2, 0.5)", [terms]

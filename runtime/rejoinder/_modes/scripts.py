@@ -105,6 +105,8 @@ class Script(Replay):
                 self._is_waiting.clear()
                 said = await sandbox.exchange({"id": ids.pop(task), "result": self._told(task.result())})
             return said
+        except RunFailed:  # the run has been stopped, and `play` raises that
+            return {}
         except OSError as error:
             log.error("the sandbox of call %s was lost", self._call.id, exc_info=error)
             return {"error": "Its sandbox was lost.", "printed": ""}

@@ -1,7 +1,7 @@
 """`rejoinder show`: draws an agent's state, hooks, tools, links and types."""
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rich.console import Console
@@ -12,6 +12,9 @@ from rejoinder_compiler.compiled import CompiledAgent, compiled
 from rejoinder_compiler.emit.stubs.printing import readable
 from rejoinder_compiler.ir import declared as ir
 
+from .._declare.tool_mode import TOOL_OF_MODE
+from .._modes.mode import offer_in
+from .._modes.offers import size_of
 from .._types.display import printable
 from . import target
 
@@ -28,7 +31,17 @@ def run(args: argparse.Namespace) -> int:
 
         return show_for_provider(agent.offer(), args.provider)
     Console().print(_agent(agent, None, set()))
+    if agent.offer().tools and not agent.ir.is_workflow:
+        print(f"\nTools in the first request, by tool_mode: {', '.join(_sizes(agent))}")
     return 0
+
+
+def _sizes(agent: CompiledAgent) -> Iterator[str]:
+    for mode, own_tool in TOOL_OF_MODE.items():
+        if own_tool in agent.call_targets:
+            yield f"{mode} is ruled out by `{own_tool}`"
+        else:
+            yield f"{mode} {size_of(offer_in(mode, agent, agent.offer())) / 1000:,.1f} kB"
 
 
 def _label(name: str, colour: str, types: str, notes: list[str], description: str) -> Text:

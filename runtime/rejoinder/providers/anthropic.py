@@ -1,7 +1,7 @@
 """Anthropic's Messages protocol."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 from urllib.parse import quote
 
@@ -72,6 +72,9 @@ class Anthropic(HttpModel):
     def can_withhold(self, server: Server, refused: frozenset[Feature]) -> bool:
         return self.family.takes_tool_changes and "betas" not in refused
 
+    def can_defer(self, server: Server) -> bool:
+        return self.family.maker == "anthropic" and self.family.takes_deferred_tools
+
     def tool_changes(self, before: Sequence[str], now: Sequence[str]) -> list[Json]:
         blocks = [
             {"type": kind, "tool": {"type": "tool_reference", "name": name}}
@@ -91,6 +94,7 @@ class Anthropic(HttpModel):
         return [
             {"name": tool.wire_name, "description": tool.description, "input_schema": tool.schema}
             | ({"strict": True} if tool.strict else {})
+            | ({"defer_loading": True} if tool.deferred else {})
             for tool in offer.tools
         ]
 
@@ -177,6 +181,8 @@ def _blocks(message: Message, setup: Setup) -> list[Json]:
     content: str | list[Json] = text or ("The call failed." if message.is_error else "")
     if media:
         content = [_part(text), *map(_part, media)] if text.strip() else [*map(_part, media)]
+    if loaded := setup.lowered.deferred(chain(*setup.found(message))):
+        content = [{"type": "tool_reference", "tool_name": tool.wire_name} for tool in loaded]
     result = {"tool_use_id": setup.wire_id(message.call_id), "content": content}
     return [{"type": "tool_result", **result, "is_error": message.is_error}]
 

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, get_args
 
+from rejoinder_compiler.api import SEARCH_TOOLS, Found
 from rejoinder_compiler.emit.lowering import Lowered, LoweredOffer
 
 from ..messages import AssistantMessage, Media, Message, ToolResult
@@ -98,6 +99,9 @@ class Setup:
         if hidden := len(result.media) - len(media):
             return f"{result.content}\n({hidden} of these files cannot be shown to you.)", media
         return result.content, media
+
+    def found(self, result: ToolResult) -> Found:
+        return Found.read(result.content) if result.name == SEARCH_TOOLS else Found([], [])
 
     def caption(self, result: ToolResult) -> str:
         """Goes before a result's media, where that has to be sent as the user's."""
@@ -194,6 +198,10 @@ class Codec(ABC):
         """Whether tools can be withheld while the list that is sent stays the same."""
         is_known = not server.unknown or self.family.maker == server.provider
         return server.enforces_choice and is_known and "tool_choice" not in refused
+
+    def can_defer(self, server: Server) -> bool:
+        """Whether a tool that a search found can join the end of the request, so that the cache holds."""
+        return False
 
     def tool_changes(self, before: Sequence[str], now: Sequence[str]) -> list[Json]:
         """The messages that change which tools are withheld, in a protocol that has such."""

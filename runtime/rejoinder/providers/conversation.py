@@ -1,6 +1,7 @@
 """One run's side of the wire. Tools are encoded once for each offer, and each message once for each run."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rejoinder_compiler.emit.lowering import LoweredOffer
@@ -30,6 +31,9 @@ class Conversation:
         self.setting_names = list(settings)
         extra_body = settings.pop("extra_body", None) or {}
         extra_headers = settings.pop("extra_headers", None) or {}
+        self._made_from = (request.offer, request.instructions, dict(request.settings))
+        if request.offer.with_deferred and model.can_defer(server) and "deferred_tools" not in refused:
+            request = replace(request, offer=request.offer.with_deferred)
         whole = request.offer.narrowed_from
         if (
             whole is None
@@ -57,7 +61,6 @@ class Conversation:
             offer.tools and offer.native_output and not model.takes_schema_with_tools(server)
         )
         """Whether the tools and the answer's schema have to go in separate requests."""
-        self._made_from = (request.offer, request.instructions, dict(request.settings))
         self._instructions = request.instructions
         self.headers = {"content-type": "application/json", **endpoint.headers, **model.headers(setup)}
         for name, value in extra_headers.items():

@@ -73,6 +73,7 @@ Feature: TypeAlias = Literal[
     "cache",
     "encrypted_reasoning",
     "media_in_results",
+    "deferred_tools",
 ]
 """What a request can do without. Limits are not all published, and a deployment's name tells nothing."""
 
@@ -81,6 +82,7 @@ _FEATURE_WORDS: tuple[tuple[Feature, str], ...] = (
     ("strict_tools", _GRAMMAR_TOO_LARGE),
     ("strict_output", _GRAMMAR_TOO_LARGE),
     ("earlier_thinking", r"bound to a different conversation|invalid `signature` in `thinking`"),
+    ("deferred_tools", r"defer_loading|tool_reference|additional_tools"),
     ("betas", r"anthropic-beta|beta flag|block_binding|tool_removal"),
     ("tool_choice", r"tool[_ ]choice|allowed_tools|function_?calling_?config"),
     ("cache", r"cache_control|prompt_cache"),

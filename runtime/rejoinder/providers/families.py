@@ -29,6 +29,8 @@ class Family:
     takes_forced_call: bool = True
     takes_tool_changes: bool = False
     """Whether a message can withdraw a tool, and give it back."""
+    takes_deferred_tools: bool = False
+    """Whether a tool can be loaded in the middle of a conversation, where a search found it."""
     takes_cache_options: bool = False
     takes_schema_with_tools: bool = True
     takes_media_in_results: bool = True
@@ -36,7 +38,8 @@ class Family:
 
 
 _CLAUDE_3 = Family(maker="anthropic", call_id=re.compile(r"[A-Za-z0-9_-]+"), takes_effort=False)
-_CLAUDE_4_7 = replace(_CLAUDE_3, takes_effort=True, takes_budget=False)
+_CLAUDE_4_5 = replace(_CLAUDE_3, takes_deferred_tools=True)
+_CLAUDE_4_7 = replace(_CLAUDE_4_5, takes_effort=True, takes_budget=False)
 _CLAUDE_4_8 = replace(_CLAUDE_4_7, takes_tool_changes=True)
 _CLAUDE_5_5 = replace(_CLAUDE_4_8, can_stop_thinking=False, binds_thinking=True, takes_forced_call=False)
 _GPT_4 = Family(maker="openai", call_id=re.compile(r".{1,40}"))
@@ -55,7 +58,8 @@ _GPT = r"gpt-(?!oss)"
 _TABLE: tuple[tuple[str, tuple[int, int], Family], ...] = (
     (r"deepseek-r1|qwq|thinking", (0, 0), Family(starts_in_thought=True)),
     (r"claude", (0, 0), _CLAUDE_3),
-    (r"claude", (4, 6), replace(_CLAUDE_3, takes_effort=True)),
+    (r"claude", (4, 5), _CLAUDE_4_5),
+    (r"claude", (4, 6), replace(_CLAUDE_4_5, takes_effort=True)),
     (r"claude", (4, 7), _CLAUDE_4_7),
     (r"claude", (4, 8), _CLAUDE_4_8),
     (r"claude-sonnet", (5, 0), _CLAUDE_4_7),
@@ -71,7 +75,8 @@ _TABLE: tuple[tuple[str, tuple[int, int], Family], ...] = (
     (r"claude", (5, 6), _CLAUDE_5_5),
     (_GPT, (0, 0), _GPT_4),
     (_GPT, (5, 0), _GPT_5),
-    (_GPT, (5, 6), replace(_GPT_5, takes_cache_options=True)),
+    (_GPT, (5, 4), replace(_GPT_5, takes_deferred_tools=True)),
+    (_GPT, (5, 6), replace(_GPT_5, takes_deferred_tools=True, takes_cache_options=True)),
     (r"gpt-35", (0, 0), _GPT_4),
     (r"(^|[/.:])(o\d\b|codex)", (0, 0), _GPT_5),
     (r"gemini", (0, 0), _GEMINI_2),

@@ -6,12 +6,22 @@ from typing import Literal
 
 from rejoinder_compiler.emit.lowering import Lowered, LoweredOffer
 
-from ..messages import AssistantMessage, Media, Message, StopReason, TokenUsage, ToolCall, valid_arguments
+from ..messages import (
+    AssistantMessage,
+    Media,
+    Message,
+    StopReason,
+    TokenUsage,
+    ToolCall,
+    ToolResult,
+    valid_arguments,
+)
 from .base import HttpModel
 from .billing import Charge
 from .codec import Setup
 from .errors import Fault
 from .openai_common import cache_fields, instructions_content, tool_choice
+from .servers import Server
 from .wire import Delta, ErrorReply, Json, Reader, Reply, count, dearer_tier, expect, text_or_none
 
 _SETTINGS = {
@@ -35,17 +45,12 @@ class OpenAIResponses(HttpModel):
     def path(self, setup: Setup) -> str:
         return "/responses"
 
+    def can_defer(self, server: Server) -> bool:
+        return self.family.takes_deferred_tools and self.family.maker == server.provider == "openai"
+
     def tools(self, offer: LoweredOffer) -> list[Json]:
-        return [
-            {
-                "type": "function",
-                "name": tool.wire_name,
-                "description": tool.description,
-                "parameters": tool.schema,
-                "strict": tool.strict,
-            }
-            for tool in offer.tools
-        ]
+        # With `defer_loading`, the model would still be shown each tool's description.
+        return [_function(tool) for tool in offer.tools if not tool.deferred]
 
     def fields(self, setup: Setup, instructions: str, output: Lowered | None, has_tools: bool) -> Json:
         fields = {"model": self.name, "store": False, **self.renamed(setup.settings, _SETTINGS)}
@@ -77,6 +82,7 @@ class OpenAIResponses(HttpModel):
 
     def encode(self, messages: Sequence[Message], setup: Setup) -> list[Json]:
         items: list[Json] = []
+        results = [message for message in messages if message.role == "tool"]
         for message in messages:
             if message.role == "assistant":
                 items += _assistant(message, setup)
@@ -85,6 +91,8 @@ class OpenAIResponses(HttpModel):
                 text, media = setup.shown(message)
                 output = [_part(text), *map(_part, media)] if media else text
                 items.append({"type": "function_call_output", "call_id": call_id, "output": output})
+                if message is results[-1]:
+                    items += _additional_tools(results, setup)
             elif len(message.parts) == 1 and isinstance(message.parts[0], str):
                 items.append({"role": "user", "content": message.parts[0]})
             else:
@@ -97,6 +105,25 @@ class OpenAIResponses(HttpModel):
         options = cache_fields(setup).get("prompt_cache_options", {})
         options |= setup.extra_body.get("prompt_cache_options") or {}
         return _Reader(cap, caches_long=options.get("ttl") == "12h")
+
+
+def _function(tool: Lowered) -> Json:
+    return {
+        "type": "function",
+        "name": tool.wire_name,
+        "description": tool.description,
+        "parameters": tool.schema,
+        "strict": tool.strict,
+    }
+
+
+def _additional_tools(results: Sequence[ToolResult], setup: Setup) -> list[Json]:
+    found = setup.lowered.deferred(name for result in results for name in setup.found(result).added)
+    return (
+        [{"type": "additional_tools", "role": "developer", "tools": [*map(_function, found)]}]
+        if found
+        else []
+    )
 
 
 def _part(part: str | Media) -> Json:

@@ -43,7 +43,7 @@ def encode(top: Journal, journal: Journal, entry: Entry) -> bytes:
 
 def _without_history(journal: Journal, linked: Linked) -> tuple[Linked, list[str] | None]:
     """A handoff gets the conversation but for its private calls. Their names are enough to make it again."""
-    private = [tool.name for tool in journal.agent.ir.tools if tool.private]
+    private = [*journal.agent.private_calls]
     earlier = (*without_calls(journal.history, private),)
     if linked.history[: len(earlier)] != earlier:
         return linked, None

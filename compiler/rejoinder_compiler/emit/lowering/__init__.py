@@ -1,6 +1,7 @@
 """Lowers an offer to what one provider accepts: strict where it can be, relaxed for one tool where not."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +30,7 @@ class Lowered:
     relaxed_because: str | None
     notes: tuple[str, ...]
     decoder: Decoder
+    deferred: bool = False
 
 
 class LoweredOffer:
@@ -41,6 +43,10 @@ class LoweredOffer:
 
     def tool_called(self, wire_name: str) -> Lowered | None:
         return self._by_wire_name.get(wire_name)
+
+    def deferred(self, names: Iterable[str]) -> list[Lowered]:
+        """Those of these tools that a search has to load."""
+        return [tool for name in names if (tool := self.tool_called(name)) and tool.deferred]
 
     def wire_name(self, name: str) -> str:
         """Also for a name that the model made up, since the call is replayed."""
@@ -67,7 +73,15 @@ def _lower(spec: ToolSpec, wire_name: str, profile: Profile, spent: Counter[str]
         decoder = Decoder(schema, lowering.null_omits, source_names, WRAPPER if wrapped else None)
         notes = tuple(dict.fromkeys(lowering.notes))
         return Lowered(
-            spec.name, wire_name, spec.description, schema, dialect.closed, relaxed_because, notes, decoder
+            spec.name,
+            wire_name,
+            spec.description,
+            schema,
+            dialect.closed,
+            relaxed_because,
+            notes,
+            decoder,
+            spec.deferred,
         )
 
     if profile.strict is None:

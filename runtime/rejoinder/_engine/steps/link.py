@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from rejoinder_compiler.api import BUILT_IN_TOOLS
-
 from ..._types.outcomes import Failure
 from ...messages import Message, UserMessage
 from .. import values
@@ -45,9 +43,7 @@ class LinkStep(CallStep):
         opening = Opening(*user_message(agent, Validated(input)))
         if not target.link.handoff:
             return opening
-        private = {tool.name for tool in journal.agent.ir.tools if tool.private}
-        private |= {*BUILT_IN_TOOLS} - journal.agent.call_targets.keys()
-        self.history = history = without_calls(journal.messages[:-1], private)
+        self.history = history = without_calls(journal.messages[:-1], journal.agent.private_calls)
         if isinstance(input, str) and (
             agent.ir.is_workflow or any(hook.kind == "input" for hook in agent.ir.hooks)
         ):
