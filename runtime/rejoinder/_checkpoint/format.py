@@ -36,6 +36,7 @@ class _Entry(TypedDict, total=False):
     linked: entries.Linked
     link_ended: entries.LinkEnded
     answered: entries.Answered
+    stopped: entries.Stopped
     ended: entries.Ended
 
 

@@ -256,6 +256,16 @@ class Answered:
 
 
 @dataclass(slots=True, eq=False, repr=False)
+class Stopped:
+    """The run will fail once the steps under way have finished, even if it is recovered before then."""
+
+    failure: Failure
+
+    def apply(self, journal: Journal) -> None:
+        journal.stopped_by = self.failure
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class Ended:
     status: Status
     duration_ms: float = 0.0

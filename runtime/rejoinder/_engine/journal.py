@@ -114,6 +114,7 @@ class Journal:
         self.answer: str | None = None
         """The output as a parent's model is told it."""
         self.duration_ms = 0.0
+        self.stopped_by: Failure | None = None
         self.failure: Failure | None = None
         self.exception: BaseException | None = None
 

@@ -16,7 +16,7 @@ from .._types.errors import Blocked
 from ..messages import AssistantMessage
 from ..model import Model, ModelError, ModelRequest, ModelSettings
 from .channel import Channel
-from .entries import Began, Ended, ModelCalled, Prompted, closing, elapsed_ms
+from .entries import Began, Ended, ModelCalled, Prompted, Stopped, closing, elapsed_ms
 from .inputs import Opening
 from .journal import Entry, Journal
 from .limits import Limits, RunFailed
@@ -149,7 +149,8 @@ class Run:
         """For a link that code runs: the parent's step, of which this run is the work."""
         self.loop: asyncio.AbstractEventLoop | None = None
         self._order: Order | None = None
-        self._stopped: RunFailed | None = None
+        failure = journal.stopped_by
+        self._stopped = RunFailed(failure.kind, failure.message) if failure else None
         if opening:
             self._open(opening)
         self.state = working_copy(journal)
@@ -226,13 +227,18 @@ class Run:
             self.record(changed_state(self.journal, self.state))
         except RunFailed as failure:
             log_error(failure.failure.message, failure.cause)
-            self._stopped = self._stopped or failure
+            self._record_stop(failure)
 
     def stop(self, error: Exception) -> NoReturn:
         """Fail this run, even if the error is caught. Steps under way finish, and no other starts."""
         failure = error if isinstance(error, RunFailed) else self._failure(error)
-        self._stopped = self._stopped or failure
+        self._record_stop(failure)
         raise failure from failure.cause
+
+    def _record_stop(self, failure: RunFailed) -> None:
+        if not self._stopped:
+            self._stopped = failure
+            self.record(Stopped(failure.failure))
 
     def check(self) -> None:
         """Raise if this run, or one that it is linked from, has been stopped."""
