@@ -20,7 +20,7 @@ test: $(VENV)/.dev
 # The oldest Starlette's test client needs httpx, and an anyio of its own time.
 test-lowest: $(VENV)/.runtime
 	$(BIN)/uv venv --quiet --clear --python $(VENV) .cache/lowest
-	$(BIN)/uv pip install --quiet --python .cache/lowest --resolution lowest-direct --editable ".[fastapi,postgres,mcp]"
+	$(BIN)/uv pip install --quiet --python .cache/lowest --resolution lowest-direct --editable ".[fastapi,postgres,mcp,temporal]"
 	$(BIN)/uv pip install --quiet --python .cache/lowest --group dev httpx "anyio<4.12"
 	.cache/lowest/bin/python -m pytest
 
@@ -45,5 +45,5 @@ $(VENV)/.help-desk: $(VENV)/.runtime
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.runtime
-	$(BIN)/uv pip install --quiet --python $(VENV) --editable ".[fastapi,postgres,mcp]" --group dev
+	$(BIN)/uv pip install --quiet --python $(VENV) --editable ".[fastapi,postgres,mcp,temporal]" --group dev
 	touch $@

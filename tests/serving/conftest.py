@@ -3,7 +3,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import AsyncExitStack
+import time
+from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 from uuid import uuid4
 
@@ -60,8 +61,8 @@ def missing(program):
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{program} is not installed")
 
 
-@pytest.fixture(scope="session")
-def postgres():
+@contextmanager
+def running_postgres():
     pytest.importorskip("psycopg", reason="the `postgres` extra is absent")
     on_path = shutil.which("initdb")
     found = [Path(on_path).resolve()] if on_path else sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
@@ -71,8 +72,40 @@ def postgres():
     with tempfile.TemporaryDirectory(prefix="rejoinder-postgres-") as folder:
         cluster = Cluster(found[-1].parent, Path(folder))
         cluster.start()
+        try:
+            yield cluster
+        finally:
+            cluster.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as cluster:
         yield cluster
-        cluster.stop()
+
+
+@contextmanager
+def running_temporal(folder):
+    """Temporal's development server, with its state in memory."""
+    pytest.importorskip("temporalio", reason="the `temporal` extra is absent")
+    program, port = shutil.which("temporal") or missing("Temporal's command line"), free_port()
+    command = [program, "server", "start-dev", "--ip", "127.0.0.1", "--port", str(port), "--headless"]
+    command += ["--dynamic-config-value", "frontend.enableServerVersionCheck=false"]
+    server = Process(command, port, folder / "temporal.log")
+    server.address = f"127.0.0.1:{port}"
+    try:
+        while "Server:" not in server.output():  # it listens before it has its namespace
+            assert server.process.poll() is None, server.output()
+            time.sleep(0.05)
+        yield server
+    finally:
+        server.kill()
+
+
+@pytest.fixture(scope="session")
+def temporal(tmp_path_factory):
+    with running_temporal(tmp_path_factory.mktemp("temporal")) as server:
+        yield server
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from pydantic import BaseModel, SecretStr, create_model
 from rejoinder import BaseAgent, tool
 from rejoinder.fastapi import agent_router
 from rejoinder.testing import ScriptedModel, call
-from serving.desk import ANN, BOB, MANAGER, Desk, customer, desk, manager
+from serving.desk import ANN, BOB, MANAGER, customer, desk, manager
 from serving.servers import decide, events_of, execute, query, wait_until
 
 ASK = {"input": "Refund me."}
@@ -164,23 +164,6 @@ def test_a_background_run_keeps_its_dependencies_and_is_waited_for(store, has_li
     assert (accepted.status_code, accepted.headers["preference-applied"]) == (202, "respond-async")
     assert log == ["work", "closed"]
     assert client.get(f"/runs/{accepted.json()['run_id']}").json()["final_output"] == "Done."
-
-
-async def test_background_runs_can_be_handed_over(serve, store, ledger):
-    queue = []
-
-    async def hand_over(held):
-        await held.queue()
-        queue.append(held.run_id)
-        if len(queue) > 1:
-            raise ConnectionError
-
-    client = serve(desk(ledger), owner=customer, hand_over=hand_over)
-    accepted, failed = [await client.post("/runs", json=ASK, headers=ANN | LATER) for _ in range(2)]
-    assert (accepted.json()["run_id"], failed.status_code, ledger.entries) == (queue[0], 500, [])
-    assert (await store.get(Desk, queue[0])).owner == "ann"
-    assert (await (await store.claim(desk(ledger), queue[0])).finish()).status == "paused"
-    assert (await store.get(Desk, queue[1])).status == "cancelled"
 
 
 def release(**fields):

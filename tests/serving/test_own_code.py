@@ -48,13 +48,11 @@ async def test_a_followed_run_has_the_events_that_were_streamed(serve):
 
 async def test_input_hooks_run_before_a_run_is_queued_and_state_goes_on(serve, open_store, store_url):
     store = open_store(store_url)
-    client = serve(guarded(), store=store, hand_over=lambda held: held.queue())
-    passed, blocked = [
-        (await client.post("/runs", json={"input": text}, headers={"prefer": "respond-async"})).json()[
-            "run_id"
-        ]
-        for text in ("RAW", "RAW crypto")
-    ]
+    client = serve(guarded(), store=store)
+    runs = [await store.start(guarded(), text) for text in ("RAW", "RAW crypto")]
+    for held in runs:
+        await held.queue()
+    passed, blocked = [held.run_id for held in runs]
     assert (await store.get(Guarded, blocked)).outcome.failure.kind == "blocked"
     done = await (await store.claim(guarded(), passed)).finish()
     assert (done.messages[0].parts, done.state.count) == (("clean",), 1)

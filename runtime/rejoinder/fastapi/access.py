@@ -13,7 +13,6 @@ from rejoinder_compiler.api import compiled
 
 from .._declare.agent import BaseAgent
 from ..store import RunStore
-from .background import HandOver
 from .solving import Declared
 
 Dependency: TypeAlias = Callable[..., Any] | params.Depends
@@ -83,13 +82,11 @@ class Access:
         owner: Dependency | None,
         approver: Dependency | None,
         name: str | None,
-        hand_over: HandOver | None,
     ) -> None:
         self.agent_class = type(agent) if isinstance(agent, BaseAgent) else class_given_by(agent)
         self.agent_name = compiled(self.agent_class).ir.name
         self.runs = runs
         self.name = name
-        self.hand_over = hand_over
         self.owner = Declared(constant(None) if owner is None else depends(owner, "owner"))
         self.approver = None if approver is None else Declared(depends(approver, "approver"))
         made = constant(agent) if isinstance(agent, BaseAgent) else depends(agent, "agent")

@@ -23,14 +23,7 @@ class Answers:
             if waits:
                 status = status_of(await run.finish())
                 return keep_headers(caller, json_response(run.outcome_json, status))
-            if not self._access.hand_over:
-                return AnswerThenRun(self._accepted(caller, run), run)
-            try:
-                await self._access.hand_over(run)
-            except Exception:  # otherwise it would wait for ever
-                await runs.cancel(await runs.get(self._access.agent_class, run.run_id, with_history=False))
-                raise
-            return self._accepted(caller, run)
+            return AnswerThenRun(self._accepted(caller, run), run)
         while run.status == "running":
             if not waits:
                 return self._accepted(caller, run)

@@ -4,17 +4,15 @@ import asyncio
 import logging
 import re
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 from fastapi import Response
 from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
 from ..store import HeldRun
-
-HandOver: TypeAlias = Callable[[HeldRun], Awaitable[object]]
 
 SHUTDOWN_SECONDS = 30
 PREFER_HEADER = {

@@ -10,10 +10,10 @@ from fastapi import APIRouter, BackgroundTasks, Depends, Header, Query, Request,
 from rejoinder_compiler.api import compiled
 
 from .._declare.agent import BaseAgent
-from ..store import DEFAULT_URL, HeldRun, RunStore
+from ..store import DEFAULT_URL, HeldRun, RunStore, StoredRun
 from .access import Access, Dependency
 from .answers import Answers, keep_headers
-from .background import PREFER_HEADER, BackgroundRequests, HandOver
+from .background import PREFER_HEADER, BackgroundRequests
 from .bodies import ResumeBody, bodies_of
 from .caller import Caller
 from .chat import Chat
@@ -36,7 +36,6 @@ def agent_router(
     owner: Dependency | None = None,
     approver: Dependency | None = None,
     name: str | None = None,
-    hand_over: HandOver | None = None,
     max_body_bytes: int = MAX_BODY_BYTES,
     chat: Collection[Literal["ag-ui", "ai-sdk"]] = CHAT_PROTOCOLS,
 ) -> APIRouter:
@@ -50,14 +49,13 @@ def agent_router(
         approver: A dependency that admits a caller by returning a true value. Those it admits may read and
             decide any paused run of this router. Without it nobody can approve.
         name: What its runs belong to, in place of the path at which it is mounted.
-        hand_over: Gets each background run, to queue it for another process. By default it runs in this one.
         max_body_bytes: A larger body gets 413.
         chat: The protocols of chat front ends to serve, each at the path of its name.
     """
     if not set(chat) <= set(CHAT_PROTOCOLS):
         raise ValueError(f"agent_router's `chat` is a list of some of {CHAT_PROTOCOLS}, not {chat!r}")
     runs = store if isinstance(store, RunStore) else RunStore(store)
-    access = Access(agent, runs, owner, approver, name, hand_over)
+    access = Access(agent, runs, owner, approver, name)
     declared = compiled(access.agent_class)
     bodies = bodies_of(declared)
     answers = Answers(access, bodies)
@@ -85,7 +83,7 @@ def agent_router(
 
         return add
 
-    async def resume(caller: Caller, run_id: str, body: ResumeBody) -> HeldRun:
+    async def resume(caller: Caller, run_id: str, body: ResumeBody) -> HeldRun | StoredRun:
         run = await caller.to_decide(run_id, owners_right(body.decisions))
         decisions = Pause(run.pause).decide_all(body.decisions)
         return await runs.take(await caller.agent_for(run), run, decisions)

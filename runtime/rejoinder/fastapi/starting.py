@@ -37,7 +37,7 @@ async def start(access: Access, caller: Caller, body: Any, agent: Any, owner: Ow
             body.input,
             previous_run_id=body.previous_run_id,
             owner=owner,
-            keep_owner=bool(needs.from_owner or access.hand_over),
+            keep_owner=bool(needs.from_owner),
             agent_class=access.agent_class,
             origin=origin,
         )

@@ -1,4 +1,13 @@
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
 from .._types.errors import ResumeError
+
+Result = TypeVar("Result")
+
+log = logging.getLogger("rejoinder")
 
 
 class RunNotFound(LookupError):
@@ -18,3 +27,17 @@ class StoreUnavailable(RuntimeError):
 
 class StatementRefused(StoreUnavailable):
     """The database answers, but would refuse this again, so there is no use in waiting."""
+
+
+async def despite_outages(work: Callable[[], Awaitable[Result]]) -> Result:
+    """Do it again for as long as the database is away."""
+    pause = 0.1
+    while True:
+        try:
+            return await work()
+        except StatementRefused:
+            raise
+        except StoreUnavailable as error:
+            log.warning("trying again in %g s, since %s", pause, error)
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, 5)

@@ -39,9 +39,12 @@ async def follow(reader: Reader, run: StoredRun[Any]) -> AsyncIterator[tuple[int
             start = SavedRun(row, ()).start()
             events = _Events(Journal(agent, run_id, row.session_id), start.version)
             for each in events.of(_in_order(start, run_id)):
-                yield each
-        for each in events.of(decode(run_id, await reader.records(row, length))):
-            yield each
+                if run._known_records is None:
+                    yield each
+        for position, record in enumerate(await reader.records(row, length), length):
+            for each in events.of(decode(run_id, [record])):
+                if position >= (run._known_records or 0):
+                    yield each
         length = row.length
     yield None, StoredRun.of(run.agent_class, await reader.run(row, with_history=False)).public_outcome
 

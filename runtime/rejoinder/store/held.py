@@ -12,7 +12,7 @@ from .._engine.run import Run
 from .._engine.steps.conversation import InputStep
 from .._engine.stream import RunStream
 from .._types.errors import CheckpointError
-from .errors import RunConflict, RunNotFound, StoreUnavailable
+from .errors import RunConflict, RunNotFound, StatementRefused, StoreUnavailable
 from .journals import ABANDONED
 from .saver import RunSaver
 from .stored import StoredRun
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class HeldRun:
-    """A run that is stored as `running`. Call `finish`, `stream` or `queue` at once."""
+    """A run that is stored as `running`. Call `finish`, `stream`, `advance` or `queue` at once."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class HeldRun:
         self._writer = writer
         self._read = read
         self._saver = run.saver = RunSaver(writer, hold, run.journal, patience)
-        self._has_begun = self._is_for_queue = False
+        self._has_begun = False
         self._outcome: Any = None
 
     @property
@@ -85,30 +85,44 @@ class HeldRun:
             yield stream
 
     async def queue(self) -> None:
-        """Leave it to whichever worker calls `RunStore.claim`. Until then it reads as `running`."""
+        """Leave it to whichever worker calls `RunStore.claim`. Until then it reads as `running`.
+
+        Input hooks run here first, since an input that has not passed them is never stored.
+        """
         if self._run.journal.is_prompted:
             self._begin()
-        elif not await self._take_input():
-            return
-        self._writer.save(self._hold, status="queued", on_stop=None)
-        await self._writer.tried(self._hold)
+            self._writer.save(self._hold, status="queued")
+            await self._writer.tried(self._hold)
+        else:
+            await self._take_input()
         if self._hold.error:
             raise StoreUnavailable(*self._hold.error.args)
 
-    async def _take_input(self) -> bool:
-        """Input hooks run here, since what they have not seen is never stored. False if that ends the run."""
+    async def _take_input(self) -> None:
         run, ask = self._run, self._run.ask
 
         async def only_input(asked: Run) -> Any:
             if asked is not run:  # a link that a hook runs
                 return await ask(asked)
             await run.step(InputStep(run))
-            self._is_for_queue = True
-            return "paused"
+            return "paused"  # which is not saved, since the run has been left by now
 
-        run.ask = only_input
+        run.ask, self._saver.leaves_once_prompted = only_input, True
         await self._drive()
-        return self._is_for_queue
+
+    async def advance(self, until: Callable[[], bool]) -> bool:
+        """`finish` for a run that another worker can claim. Gives whether its pause or end is stored.
+
+        It is queued again between two steps once `until` is true, or at once if this task is cancelled.
+        """
+        hold = self._hold
+        self._saver.should_leave, self._saver.leaves_with = until, asyncio.current_task()
+        await asyncio.create_task(self._drive())  # the run's own timeout cancels the task that drives it
+        while not hold.is_lost and hold.saved_changes < hold.changes:
+            if isinstance(hold.error, StatementRefused):
+                raise StatementRefused(*hold.error.args)
+            await self._writer.tried(hold)
+        return not hold.is_lost and hold.status != "queued"
 
     def cancel_after_tools(self) -> None:
         """Let the tools that are running finish, start nothing else, and then cancel the run."""
@@ -127,11 +141,14 @@ class HeldRun:
         try:
             yield
         finally:
-            if not self._is_for_queue:
-                await self._save()
+            await self._save()
 
     async def _save(self) -> None:
         journal, hold, saver = self._run.journal, self._hold, self._saver
+        if saver.has_left:
+            self._writer.save(hold, saver.last, status="queued", on_stop=None)
+            await self._writer.tried(hold)
+            return
         if journal.status is None:  # cancelled before its first step
             close(journal, Ended("cancelled"), self._run.add)
         public = None

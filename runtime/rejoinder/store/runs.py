@@ -1,12 +1,13 @@
 """Starts, reads, resumes and recovers stored runs."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from typing import Any, Protocol, TypeAlias, Unpack, cast
+from typing import Any, NamedTuple, Protocol, TypeAlias, Unpack, cast
 
 from sqlalchemy import and_
 from typing_extensions import TypeVar
@@ -51,11 +52,23 @@ class _Runs(Protocol[Input, Outcome]):
     async def run(self, input: Input) -> Outcome: ...
 
 
+class Beginning(NamedTuple):
+    """A run that is about to start or go on, with the write that makes it so."""
+
+    run: Run
+    agent_class: Any
+    hold: Hold
+    entries: list[bytes]
+    before: RunRow | None = None
+
+
 class RunStore:
     """`url` is `sqlite:///PATH` or `postgresql://...`. Nothing connects until the first use.
 
     A run whose worker has been silent for `lease_seconds` reads as failed, with kind `abandoned`.
     """
+
+    _keeps_every_owner = False
 
     def __init__(self, url: str = DEFAULT_URL, *, lease_seconds: float = 15) -> None:
         if not lease_seconds > 0:
@@ -96,7 +109,7 @@ class RunStore:
 
         The owner is stored as a hash. With `keep_owner` the id is stored too, for `StoredRun.owner`.
         """
-        held = await self.start(
+        begun = await self.start(
             cast(Agent, agent),
             input,
             previous_run_id=previous_run_id,
@@ -104,19 +117,18 @@ class RunStore:
             keep_owner=keep_owner,
             **options,
         )
-        return cast(Outcome, await held.finish())
+        return cast(Outcome, await self._outcome_of(begun))
 
     async def resume(self, agent: _Runs[Any, Outcome], run: StoredRun[Any], decisions: Decisions) -> Outcome:
         """`agent.resume`, stored. Of all who read this pause, one takes it; the rest get `RunConflict`."""
-        held = await self.take(cast(Agent, agent), run, decisions)
-        return cast(Outcome, await held.finish())
+        return cast(Outcome, await self._outcome_of(await self.take(cast(Agent, agent), run, decisions)))
 
     async def recover(self, agent: _Runs[Any, Outcome], run: StoredRun[Any]) -> Outcome:
         """Take an abandoned run on from its last step. One caller does; the rest get `RunConflict`."""
         if run._saved.row.status != "abandoned":
             raise RunConflict(f"The run is {run.status}. Only one that lost its worker can be recovered.")
-        held = await self._go_on(cast(Agent, agent), run, self._lease_seconds)
-        return cast(Outcome, await held.finish())
+        begun = await self._begin(await self._going_on(cast(Agent, agent), run, self._lease_seconds))
+        return cast(Outcome, await self._outcome_of(begun))
 
     async def cancel(self, run: StoredRun[Outcome]) -> StoredRun[Outcome]:
         """End a run that is running, on any worker, or paused. Gives the run as it then is."""
@@ -156,9 +168,10 @@ class RunStore:
         agent_class: type[Agent] | None = None,
         origin: Origin = _NO_ORIGIN,
         **options: Unpack[RunOptions],
-    ) -> HeldRun:
+    ) -> HeldRun | StoredRun[Any]:
         """The first half of `run`. A test double is recorded as the `agent_class` that it stands in for.
 
+        A store that hands its runs to other processes gives a `StoredRun`, which needs no second half.
         Raises `RunConflict` if a run has the origin's `request_key`.
         """
         agent_class = agent_class or type(agent)
@@ -176,7 +189,7 @@ class RunStore:
             "agent": journal.agent.ir.name,
             "session_id": journal.session_id,
             "owner": owners.key(owner),
-            "kept_owner": owners.dump(owner) if keep_owner else None,
+            "kept_owner": owners.dump(owner) if keep_owner or self._keeps_every_owner else None,
             "previous_run_id": previous_run_id,
             # A history that no stored run has comes before the first entry.
             "checkpoint": save(Journal(journal.agent, journal.run_id, journal.session_id, journal.history))
@@ -185,21 +198,23 @@ class RunStore:
             **vars(origin),
         }
         hold = Hold(journal.run_id, self._lease_seconds, new_row=row)
-        if not await self._write_first(hold, Additions().encoded(journal)):
+        try:
+            return await self._begin(Beginning(run, agent_class, hold, Additions().encoded(journal)))
+        except RunConflict:
             if previous_run_id:
                 await self._reader.row(previous_run_id)  # it may have been deleted just now
-            raise RunConflict("Another request has this idempotency key.")
-        return self._held(run, hold, agent_class)
+            raise RunConflict("Another request has this idempotency key.") from None
 
-    async def take(self, agent: Agent, run: StoredRun[Any], decisions: Decisions) -> HeldRun:
+    async def take(self, agent: Agent, run: StoredRun[Any], decisions: Decisions) -> HeldRun | StoredRun[Any]:
         """The first half of `resume`. Decisions that do not fit raise `ResumeError`, and leave it paused."""
         run = await self._with_history(run)
         paused = journal_of(run.pause)
         resumed = resumed_run(agent, run.pause, decisions)
-        hold = await self._take_over(
-            run, Additions(paused).encoded(resumed.journal), self._lease_seconds, paused
-        )
-        return self._held(resumed, hold, run.agent_class)
+        hold = _next_hold(run, self._lease_seconds)
+        if run._saved.start().version != VERSION:
+            hold.checkpoint = save(paused)  # the values of one run have one format
+        entries = Additions(paused).encoded(resumed.journal)
+        return await self._begin(Beginning(resumed, run.agent_class, hold, entries, run._saved.row))
 
     async def claim(self, agent: Agent, run_id: str, *, agent_class: type[Agent] | None = None) -> HeldRun:
         """Take a run that has not paused or ended, whoever has it. Otherwise raises `RunConflict`.
@@ -213,7 +228,7 @@ class RunStore:
         run = await self.get(agent_class, run_id)
         if run._saved.row.status != "queued":
             raise RunConflict(f"The run is {run.status}, so it cannot be claimed.")
-        return await self._go_on(agent, run, None)
+        return await self._hold(await self._going_on(agent, run, None))
 
     async def id_for_key(self, request_key: str) -> str | None:
         """The run whose origin has this key."""
@@ -273,9 +288,10 @@ class RunStore:
         journal = run._saved.journal(compiled(cast(type, run.agent_class)), only_to_continue=True)
         additions = Additions(journal)
         end(journal, ended)
-        await self._take_over(run, additions.encoded(journal), None, status=str(journal.status))
+        hold = _next_hold(run, None, str(journal.status))
+        await self._write_first(hold, additions.encoded(journal), run._saved.row)
 
-    async def _go_on(self, agent: Agent, run: StoredRun[Any], lease_seconds: float | None) -> HeldRun:
+    async def _going_on(self, agent: Agent, run: StoredRun[Any], lease_seconds: float | None) -> Beginning:
         agent_class = cast(type[Agent], run.agent_class)
         _check_stand_in(agent, agent_class)
         run = await self._with_history(run)
@@ -284,28 +300,22 @@ class RunStore:
             raise RunConflict("The run was saved by a release that did not keep its steps. Start a new run.")
         additions = Additions(journal)
         recovered = recovered_run(agent, journal)
-        hold = await self._take_over(run, additions.encoded(journal), lease_seconds)
-        return self._held(recovered, hold, agent_class)
+        hold = _next_hold(run, lease_seconds)
+        return Beginning(recovered, agent_class, hold, additions.encoded(journal), run._saved.row)
 
-    async def _take_over(
-        self,
-        run: StoredRun[Any],
-        entries: list[bytes],
-        lease_seconds: float | None,
-        journal: Journal | None = None,
-        status: str = "running",
-    ) -> Hold:
-        """Write entries under a new epoch, unless the run has changed since it was read."""
-        row = run._saved.row
-        hold = Hold(row.run_id, lease_seconds, seen=row.revision, length=row.length, status=status)
-        if journal and run._saved.start().version != VERSION:
-            hold.checkpoint = save(journal)  # the values of one run have one format
-        if not await self._write_first(hold, entries, row):
-            raise RunConflict("Another request took this run. Read it again.")
-        return hold
+    async def _begin(self, beginning: Beginning) -> HeldRun | StoredRun[Any]:
+        """Decides where the run goes on: in this process, unless a subclass queues it for another."""
+        return await self._hold(beginning)
 
-    async def _write_first(self, hold: Hold, entries: list[bytes], before: RunRow | None = None) -> bool:
-        """Whether the run is now this worker's. If this raises, the run is left as it was."""
+    async def _hold(self, beginning: Beginning) -> HeldRun:
+        run, agent_class, hold, entries, before = beginning
+        await self._write_first(hold, entries, before)
+        # With no lease nobody gives the run up in an outage, so it need not give up either.
+        patience = max(4 * (hold.lease_seconds or math.inf), WAIT_SECONDS)
+        return HeldRun(run, hold, self._writer, patience, partial(self.get, agent_class, hold.run_id))
+
+    async def _write_first(self, hold: Hold, entries: list[bytes], before: RunRow | None) -> None:
+        """Make the run this worker's. If this raises, the run is left as it was."""
         self._writer.save(hold, entries)
         try:
             await self._writer.tried(hold)
@@ -314,11 +324,22 @@ class RunStore:
         except BaseException:
             self._writer.withdraw(hold, *((before.status, before.length) if before else ("deleted", 0)))
             raise
-        return not hold.is_lost
+        if hold.is_lost:
+            raise RunConflict("Another request took this run. Read it again.")
 
-    def _held(self, run: Run, hold: Hold, agent_class: Any) -> HeldRun:
-        patience = max(4 * self._lease_seconds, WAIT_SECONDS)
-        return HeldRun(run, hold, self._writer, patience, partial(self.get, agent_class, hold.run_id))
+    async def _outcome_of(self, run: HeldRun | StoredRun[Any]) -> Any:
+        if isinstance(run, HeldRun):
+            return await run.finish()
+        while run.status == "running":
+            await self.wait(run.run_id)
+            run = await self.get(run.agent_class, run.run_id, with_history=False)
+        return (await self._with_history(run)).outcome
+
+
+def _next_hold(run: StoredRun[Any], lease_seconds: float | None, status: str = "running") -> Hold:
+    """A new epoch, under which nothing is written if the run has changed since it was read."""
+    row = run._saved.row
+    return Hold(row.run_id, lease_seconds, seen=row.revision, length=row.length, status=status)
 
 
 def _check_stand_in(agent: Agent, declared: type[Agent]) -> None:

@@ -5,8 +5,9 @@ import logging
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
+from typing import Any
 
-from .._engine.entries import Instructed
+from .._engine.entries import Instructed, Prompted, Started
 from .._engine.journal import Call, Entry, Journal
 from .._engine.run import NotSaved, Step
 from .._engine.steps.calls import ToolStep
@@ -32,10 +33,24 @@ class RunSaver:
         self.is_whole = True
         """False once an entry could not be written as JSON. Nothing after it is saved."""
         self.last: list[bytes] = []
-        """The entry that ends the run, which is saved with its status."""
+        """The entry that ends the run here, which is saved with its status."""
+        self.leaves_once_prompted = False
+        """If so, its input is saved in the same write that queues it."""
+        self.should_leave: Callable[[], bool] | None = None
+        """Asked before each step. The run is left to another worker once no tool is running."""
+        self.leaves_with: asyncio.Task[Any] | None = None
+        """The run is left to another worker as soon as this task is cancelled."""
+        self._has_left = False
+
+    @property
+    def has_left(self) -> bool:
+        """If so, what the engine records as it stops is not saved: it is not the run's end."""
+        return self._has_left or bool(self.leaves_with and self.leaves_with.cancelling())
 
     def append(self, journal: Journal, entry: Entry) -> None:
-        if not self.is_whole:
+        if isinstance(entry, Started):  # once that is saved, the tool could not run elsewhere
+            self._leave_if_asked(but_for=entry.call_id)
+        if not self.is_whole or self.has_left:
             return
         try:
             encoded = encode(self._top, journal, entry)
@@ -45,6 +60,9 @@ class RunSaver:
             return
         if self._top.status is not None:
             self.last.append(encoded)
+        elif self.leaves_once_prompted and journal is self._top and isinstance(entry, Prompted):
+            self.last.append(encoded)
+            self._has_left = True
         elif isinstance(entry, Instructed):  # it is no step's result, so it need not cost a commit
             self._writer.save_later(self._hold, encoded)
         else:
@@ -54,7 +72,10 @@ class RunSaver:
 
     async def flush(self, step: Step) -> None:
         hold = self._hold
-        if isinstance(step, ToolStep):
+        self._leave_if_asked()
+        if self.has_left:
+            await asyncio.Future()  # the run is about to be cancelled
+        if isinstance(step, ToolStep) or hold.lease_seconds is None:
             await self._wait_until_saved()
         elif not hold.error:  # a model can be asked again, so it need not sit out an outage
             await self._writer.tried(hold)
@@ -79,6 +100,14 @@ class RunSaver:
     def _cancel_if_idle(self) -> None:
         if self._cancel and not any(call.phase == "running" for call in [*self._running]):
             self._cancel()
+
+    def _leave_if_asked(self, but_for: str | None = None) -> None:
+        if self.should_leave and self.should_leave():
+            calls = [call for journal in self._top.tree() for call in [*journal.unfinished.values()]]
+            if all(call.phase != "running" or call.id == but_for for call in calls):
+                self._has_left = True
+                if self._hold.on_stop:
+                    self._hold.on_stop()
 
     async def _wait_until_saved(self) -> None:
         hold, wanted = self._hold, self._hold.changes

@@ -64,6 +64,8 @@ class StoredRun(Generic[Outcome]):
     status: Status | Literal["running"]
     origin: Origin = field(repr=False)
     _saved: SavedRun = field(repr=False)
+    _known_records: int | None = field(default=None, repr=False)
+    """Those from before the resume that gave this. Following it leaves their events out."""
 
     @staticmethod
     def of(agent_class: Restores[Outcome], saved: SavedRun) -> "StoredRun[Outcome]":
@@ -112,6 +114,11 @@ class StoredRun(Generic[Outcome]):
         if row.kept_owner is None:
             raise RunConflict("The run must go on as its owner, whose id was not kept. Start a new run.")
         return owners.load(row.kept_owner)
+
+    @property
+    def path_params(self) -> dict[str, str]:
+        """Of the router's prefix, such as a tenant, in the request that began the run."""
+        return json.loads(self.origin.router)[1] if self.origin.router else {}
 
     def belongs_to(self, owner: Owner) -> bool:
         return bool(self._saved.row.owner == owners.key(owner))
