@@ -1,4 +1,5 @@
 import json
+import re
 from decimal import Decimal
 from pathlib import Path
 from uuid import UUID
@@ -139,6 +140,16 @@ def test_a_waiting_secret_stays_masked_when_its_type_becomes_text():
     assert "MARKER" not in paused.model_dump_json() + response.model_dump_json()
 
 
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [('"name":"log_in"', '"name":"billing"'), (r'"duration_ms":[\d.e-]+', '"duration_ms":"NaN"')],
+)
+def test_damage_that_is_well_formed_is_refused(pattern, damage):
+    saved = Support.restore(sample("completed")).checkpoint()
+    with pytest.raises(CheckpointError):
+        Support.restore(re.sub(pattern, damage, saved))
+
+
 def places(data):
     for key, value in data.items() if isinstance(data, dict) else enumerate(data):
         yield data, key
@@ -165,10 +176,10 @@ JUNK = [
 ]
 
 
-@settings(max_examples=400)
-@given(st.sampled_from(["paused", "completed", "failed"]), st.data())
-def test_damage_gives_only_the_documented_error(status, data):
-    document = json.loads(sample(status))
+@settings(max_examples=800)
+@given(st.sampled_from(["paused", "completed", "failed"]), st.booleans(), st.data())
+def test_damage_gives_only_the_documented_error(status, is_saved_again, data):
+    document = json.loads(Support.restore(sample(status)).checkpoint() if is_saved_again else sample(status))
     every = list(places(document))
     parent, key = every[data.draw(st.integers(0, len(every) - 1))]
     if data.draw(st.booleans()):

@@ -1,6 +1,7 @@
 """Where the user's own code meets task groups, limits, streams and logs."""
 
 import asyncio
+import threading
 from typing import Any
 
 import pytest
@@ -8,6 +9,7 @@ from pydantic import BaseModel, Field, SecretStr
 
 from rejoinder import BaseAgent, Blocked, ToolError, ToolRequest, Workflow, hook, link, state, tool
 from rejoinder.messages import AssistantMessage, ToolCall
+from rejoinder.model import ModelError, ModelRequest
 from rejoinder.testing import ScriptedModel, call
 
 
@@ -280,3 +282,36 @@ def test_a_secret_in_a_value_that_does_not_fit_is_not_logged(name, caplog):
     assert Careless(model=model).run_sync("go").status == "failed"
     assert "$.user: Field required" in caplog.text
     assert "hunter2" not in caplog.text
+
+
+def test_a_models_error_passes_through_a_hooks_task_group():
+    class Grouping(BaseAgent):
+        @hook.model
+        async def around(self, request: ModelRequest, proceed: hook.NextModel) -> AssistantMessage:
+            async with asyncio.TaskGroup() as group:
+                task = group.create_task(proceed(request))
+            return task.result()
+
+    model = ScriptedModel([ModelError("rate_limit", "Slow down.")])
+    assert Grouping(model=model).run_sync("go").failure.kind == "rate_limit"
+
+
+def test_a_tools_timeout_holds_for_a_sync_tool_of_the_link_that_it_runs():
+    released = threading.Event()
+
+    class Slow(BaseAgent):
+        @tool
+        def hang(self) -> None:
+            released.wait(5)
+
+    class Hurried(BaseAgent):
+        slow: Slow = link(offered=False)
+
+        @tool(timeout=0.05)
+        async def ask(self) -> None:
+            await self.slow("go")
+
+    slow = Slow(model=ScriptedModel([[call("hang")], "Done."]))
+    outcome = Hurried(model=ScriptedModel([[call("ask")], "Done."]), slow=slow).run_sync("go")
+    released.set()
+    assert [each.kind for each in outcome.failed_calls] == ["unknown"]

@@ -1,5 +1,6 @@
 """Reads a checkpoint of any version, and gives its data the types that the agent has now."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,7 @@ from rejoinder_compiler.api import CompiledAgent, Tool
 from rejoinder_compiler.values.api import ValueType, describe
 
 from .._engine.entries import Answered, CallFailed, Linked, Prompted, Started, StateSet, Succeeded, Waiting
-from .._engine.journal import Entry, Journal
+from .._engine.journal import Call, Entry, Journal
 from .._types.errors import CheckpointError
 from .format import FORMAT, VERSION, Checkpoint
 
@@ -89,6 +90,7 @@ def _has_ended(journal: Journal) -> bool:
     phases = {"completed": "done", "paused": "linked"}
     return (
         journal.status is not None
+        and math.isfinite(journal.duration_ms + sum(call.duration_ms for call in journal.calls.values()))
         and (journal.status == "failed") == (journal.failure is not None)
         and (journal.status == "paused") == bool(journal.unfinished)
         and (journal.status != "completed" or journal.answer is not None)
@@ -97,12 +99,17 @@ def _has_ended(journal: Journal) -> bool:
             if call.child
             else call.phase in ("done", "failed", "needs_approval", "needs_result")
             and (call.phase == "failed") == (call.kind is not None)
-            and (call.phase == "failed" or len(call.arguments) == len(call.tool.parameters))
+            and (call.phase == "failed" or _has_its_arguments(call))
             for call in journal.calls.values()
             # A search or a script has no tool. A script stays open while its calls wait.
             if call.target or not (call.private and (call.phase == "done" or call.made))
         )
     )
+
+
+def _has_its_arguments(call: Call) -> bool:
+    tool = call.target.tool if call.target else None
+    return tool is not None and len(call.arguments) == len(tool.parameters)
 
 
 class _Loader:

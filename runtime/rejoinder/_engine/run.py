@@ -4,7 +4,6 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import replace
 from functools import cache, partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, Protocol, TypeAlias
@@ -13,10 +12,9 @@ from rejoinder_compiler.api import Hook, HookKind, compiled
 
 from .._types.context import Context
 from .._types.errors import Blocked
-from ..messages import AssistantMessage
-from ..model import Model, ModelError, ModelRequest, ModelSettings
+from ..model import Model, ModelError, ModelSettings
 from .channel import Channel
-from .entries import Began, Ended, ModelCalled, Prompted, Stopped, closing, elapsed_ms
+from .entries import Began, Ended, Prompted, Stopped, closing, elapsed_ms
 from .inputs import Opening
 from .journal import Entry, Journal
 from .limits import Limits, RunFailed
@@ -65,6 +63,7 @@ class Step:
     """Whether it is to be performed, once it has begun."""
     is_sync = False
     is_private = False
+    has_timeout = False
     skipped_hooks: frozenset[BoundHook] = frozenset()
     """Those that do not apply to a link that this step's code runs."""
 
@@ -137,6 +136,8 @@ class Run:
         budgets = self.above.limits.budgets if self.above else ()
         self.limits: Limits = Limits(agent, journal, parent.limits if parent else None, budgets)
         self.has_timeout: bool = agent.timeout is not None or bool(parent and parent.has_timeout)
+        if started_by and not started_by.is_sync:  # the code that awaits this run may have one
+            self.has_timeout |= started_by.has_timeout or started_by.run.has_timeout
         self.is_private: bool = bool(parent and (parent.is_private or (started_by and started_by.is_private)))
         if self.is_private:
             self.events = None
@@ -248,53 +249,6 @@ class Run:
             raise RunFailed("exception", "The run that started this one has ended.")
         if self.parent:
             self.parent.check()
-
-    async def call_model(self, request: ModelRequest) -> AssistantMessage:
-        models = models_of(request) if request.model else self.models
-        for model in models[:-1]:
-            try:
-                return await self._call(model, request)
-            except ModelError as error:
-                if error.kind == "filtered" or (self.events and self.events.has_streamed(self.journal)):
-                    raise
-                log.warning("%s tries its next model: %s", self.journal.agent.ir.name, error)
-        return await self._call(models[-1], request)
-
-    async def _call(self, model: Model, request: ModelRequest) -> AssistantMessage:
-        budgets, billed, started = self.limits.budgets, None, None
-        try:
-            for budget in budgets:
-                await budget.reserve(model, request, self._may_wait())
-            started = perf_counter()
-            billed = await (self.trace.complete(model, request) if self.trace else model.complete(request))
-            return billed
-        except RunFailed as failure:
-            self.stop(failure)
-        except ModelError as error:
-            billed = error.billed
-            raise
-        finally:
-            if billed:
-                self._bill(model, billed, elapsed_ms(started))
-            for budget in budgets:
-                budget.release(request)
-
-    def _bill(self, model: Model, reply: AssistantMessage, duration_ms: float) -> None:
-        call = ModelCalled(reply.usage, reply.model, reply.provider, duration_ms, self.journal.turn)
-        self.record(call)
-        for budget in self.limits.budgets:
-            budget.charge(call, model)
-        outer = self.outer
-        while outer:
-            outer.record(replace(call, turn=None, tool_calls=len(reply.calls)))
-            outer = outer.outer
-
-    def _may_wait(self) -> bool:
-        """Not if async code called `run_sync`: the calls to wait for are on the loop that it blocks."""
-        step = self.started_by
-        if step and not step.is_sync and step.run.loop is not self.loop:
-            return False
-        return not self.above or self.above._may_wait()
 
     async def drive(self) -> None:
         """Go on until the run completes, pauses or fails. Only a cancellation or a final check raises."""

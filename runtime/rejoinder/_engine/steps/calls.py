@@ -76,6 +76,7 @@ class ToolStep(CallStep):
         self.is_sync = not is_async(self.method)
         self.turn = run.order.turn(is_sync=self.is_sync, parallel=tool.parallel)
         self.is_private = call.private
+        self.has_timeout = bool(tool.timeout)
         self.started_before = call.phase == "running"
 
     def skip(self) -> Entry | None:

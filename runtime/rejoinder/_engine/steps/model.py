@@ -13,7 +13,9 @@ from ..entries import Replied
 from ..inputs import new_call_id
 from ..journal import Call
 from ..limits import RunFailed
+from ..model_calls import call_model
 from ..run import BoundHook, Run, Step
+from ..task_groups import find_error
 from ..transcript import sendable
 from ..user_code import call_hook, nested
 
@@ -50,7 +52,7 @@ class ModelStep(Step):
         return self.mode.replied(reply, self.request.offer, self.sent_offer) if self.mode else Replied(reply)
 
     def _call_model(self, request: ModelRequest) -> Awaitable[AssistantMessage]:
-        return self.run.call_model(self.mode.to_send(request) if self.mode else request)
+        return call_model(self.run, self.mode.to_send(request) if self.mode else request)
 
     async def _through(self, hooks: Sequence[BoundHook]) -> AssistantMessage:
         run, request = self.run, self.request
@@ -73,9 +75,9 @@ class ModelStep(Step):
             reply = await call_hook(bound, self, request, proceed)
             if not isinstance(reply, AssistantMessage):
                 raise TypeError(f"`{bound.hook.method}` returned a {type(reply).__name__}, not a reply")
-        except (RunFailed, ModelError):
-            raise
         except Exception as error:
+            if known := find_error(error, RunFailed) or find_error(error, ModelError):
+                raise known from known.__cause__
             if error in self._errors:
                 raise
             bound.run.stop(error)
