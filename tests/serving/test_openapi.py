@@ -45,6 +45,7 @@ def test_an_app_with_several_agents_has_valid_openapi(store, ledger):
         f"#/components/schemas/Desk{each}" for each in ("Response", "Paused", "Running", "Failed")
     ]
     assert document["paths"]["/billing/runs/{run_id}"]["get"]["security"] == [{"HTTPBearer": []}]
+    assert document["paths"]["/runs"]["post"]["requestBody"]["required"] is True
     assert "ThinkingDelta" not in json.dumps(document)
 
 

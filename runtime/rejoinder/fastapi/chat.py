@@ -139,7 +139,7 @@ class Speech:
             self._has_answered = False
             if self._with_json or journal.agent.ir.output.annotation is str:
                 self._speakers.add(event.run_id)
-        elif is_speaker and kind == "output_rejected":
+        elif is_speaker and kind == "output_rejected" and self._has_answered:
             self._has_answered = False
             yield "reject"
         elif is_speaker and kind == "agent_end" and event.status != "completed":
@@ -154,13 +154,10 @@ class Speech:
         for journal in journals:
             if journal.run_id == run_id:
                 return journal
-            # Code that runs such a link gets its answer back, as from any other.
-            journals += [
-                call.child
-                for call in [*journal.calls.values()]
-                if call.child and not call.asker and call.target and call.target.link
-                if call.target.link.handoff
-            ]
+            if handoffs := {link.name for link in journal.agent.ir.links if link.handoff}:
+                # Code that runs such a link gets its answer back, as from any other.
+                calls = (each for each in [*journal.calls.values()] if not each.asker)
+                journals += [each.child for each in calls if each.child and each.name in handoffs]
         return None
 
 
