@@ -73,15 +73,12 @@ class RunSaver:
     async def flush(self, step: Step) -> None:
         hold = self._hold
         self._leave_if_asked()
-        if self.has_left:
-            await asyncio.Future()  # the run is about to be cancelled
         if isinstance(step, ToolStep) or hold.lease_seconds is None:
             await self._wait_until_saved()
         elif not hold.error:  # a model can be asked again, so it need not sit out an outage
             await self._writer.tried(hold)
-        if (
-            hold.is_lost or not self.is_whole or self._top.status is not None
-        ):  # a tool's thread may outlive it
+        has_ended = self._top.status is not None  # a tool's thread may outlive the run
+        if hold.is_lost or self.has_left or has_ended or not self.is_whole:
             raise NotSaved(ABANDONED.kind, ABANDONED.message)
         if self._has_failed:
             raise NotSaved("exception", "A tool's start could not be saved, so the run was stopped.")
