@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+BELOW_THE_ENGINE = ("_journal", "_content", "_concurrency", "_telemetry")
 
 
 def module_name(file):
@@ -51,6 +52,7 @@ def imported_by(package, but=None):
         ("rejoinder_compiler", ("rejoinder.",)),
         ("rejoinder._types", ("rejoinder._engine.", "rejoinder._declare.", "rejoinder._checkpoint.")),
         ("rejoinder._engine", ("rejoinder._declare.", "rejoinder.store.", "rejoinder.fastapi.")),
+        *((f"rejoinder.{part}", ("rejoinder._engine.", "rejoinder._declare.")) for part in BELOW_THE_ENGINE),
         ("rejoinder", ("unittest.", "ctypes.")),
         ("rejoinder_compiler", ("unittest.", "ctypes.")),
     ],

@@ -14,11 +14,12 @@ from pydantic_core import SchemaSerializer, to_json
 
 from rejoinder_compiler.api import compiled
 
-from ._engine.journal import Journal
-from ._engine.run import Run, final_checks
+from ._engine.driving import final_checks
+from ._engine.run import Run
 from ._engine.state import given_state, starting_state
 from ._engine.steps.calls import NOT_AVAILABLE
 from ._engine.user_code import state_in_tests
+from ._journal.journal import Journal
 from .messages import AssistantMessage, TokenUsage, ToolCall
 from .model import ModelRequest
 

@@ -5,7 +5,7 @@ from typing import Annotated, get_type_hints
 from pydantic import BaseModel, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from .._engine import entries
+from .._journal import entries
 from ..messages import AssistantMessage, ToolResult, UserMessage
 
 FORMAT = "rejoinder.checkpoint"

@@ -11,8 +11,8 @@ from pydantic_core import from_json
 from rejoinder_compiler.api import CompiledAgent, Tool
 from rejoinder_compiler.values.api import ValueType, describe
 
-from .._engine.entries import Answered, CallFailed, Linked, Prompted, Started, StateSet, Succeeded, Waiting
-from .._engine.journal import Call, Entry, Journal
+from .._journal.entries import Answered, CallFailed, Linked, Prompted, Started, StateSet, Succeeded, Waiting
+from .._journal.journal import Call, Entry, Journal
 from .._types.errors import CheckpointError
 from .format import FORMAT, VERSION, Checkpoint
 

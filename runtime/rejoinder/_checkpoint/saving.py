@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from .._engine.entries import (
+from .._journal.entries import (
     Answered,
     Called,
     CallFailed,
@@ -17,7 +17,7 @@ from .._engine.entries import (
     Succeeded,
     Waiting,
 )
-from .._engine.journal import Call, Entry, Journal
+from .._journal.journal import Call, Entry, Journal
 from .._types.errors import CheckpointError
 from .format import ENTRY_NAMES, FORMAT, VERSION, Checkpoint
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Discriminator, Field
 
-from .._engine import entries
-from .._engine.journal import Entry
+from .._journal import entries
+from .._journal.journal import Entry
 from .._types.errors import CheckpointError
 from .._types.outcomes import Failure, Status
 from .._types.records import CallFailureKind, WaitingFor

@@ -29,13 +29,13 @@ from rejoinder_compiler.api import (
 )
 
 from .. import events
+from .._concurrency.threads import run_blocking
 from .._engine import building
-from .._engine.results import outcome_of
 from .._engine.run import Run, current_step
 from .._engine.starting import finish, new_run, resumed_run, run_agent, take_pause
 from .._engine.stream import RunStream
-from .._engine.threads import run_blocking
 from .._engine.user_code import CodeStep
+from .._journal.outcomes import outcome_of
 from .._types.context import Context
 from .._types.outcomes import (
     AgentCancelled,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from rejoinder_compiler.api import compiled
 
-from .._engine.flow import Flow
+from .._engine.asking.flow import Flow
 from .._engine.run import current_step
 from .agent import BaseAgent, Input, Output
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Any, Literal
 
-from .._types.outcomes import Failure, FailureKind
+from .._journal.journal import Journal
 from .._types.usage import ModelCall
-from ..messages import Message, encodable
+from ..messages import Message
 from ..model import ModelRequest
-from .journal import Journal
+from .failures import RunFailed
 
 MAX_CALLS_IN_A_TURN = 4096
 MAX_CALLS_IN_A_TREE = 50_000
@@ -18,14 +18,6 @@ LIMITS_OF_A_TREE = ("token_limit", "cost_limit", "link_depth", "call_limit")
 
 _GUESSED_REPLY_TOKENS = 1000
 _MOST_CALLS_TO_AN_UNTRIED_MODEL = 16
-
-
-class RunFailed(Exception):
-    """Ends the run in which it is raised."""
-
-    def __init__(self, kind: FailureKind, message: str, cause: BaseException | None = None) -> None:
-        self.failure = Failure(kind=kind, message=encodable(message))
-        self.cause = cause
 
 
 class Budget:

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from time import perf_counter
 
+from .._journal.entries import ModelCalled, elapsed_ms
+from .._telemetry.logs import log
 from ..messages import AssistantMessage
 from ..model import Model, ModelError, ModelRequest
-from .entries import ModelCalled, elapsed_ms
-from .limits import RunFailed
-from .logs import log
+from .failures import RunFailed
 from .models import models_of
 from .run import Run
 

@@ -1,37 +1,30 @@
 """A run under way. Every step goes through `Run.step`, and every entry through `Run.record`."""
 
 import asyncio
-import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
-from functools import cache, partial
-from time import perf_counter
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, Protocol, TypeAlias
 
 from rejoinder_compiler.api import Hook, HookKind, compiled
 
+from .._concurrency.order import Order, Turn
+from .._content.inputs import Opening
+from .._journal.channel import Channel
+from .._journal.entries import Began, Prompted, Stopped
+from .._journal.journal import Entry, Journal
+from .._telemetry.logs import log_error
 from .._types.context import Context
-from .._types.errors import Blocked
-from ..model import Model, ModelError, ModelSettings
-from .channel import Channel
-from .entries import Began, Ended, Prompted, Stopped, closing, elapsed_ms
-from .inputs import Opening
-from .journal import Entry, Journal
-from .limits import Limits, RunFailed
-from .logs import log, log_error
+from ..model import Model, ModelSettings
+from .failures import NotSaved, RunFailed, failure_of
+from .limits import Limits
 from .models import inherited_settings, models_of
-from .order import Order, Turn
 from .state import changed_state, starting_state, working_copy
-from .task_groups import find_error
 
 if TYPE_CHECKING:
-    from .tracing import RunTrace
+    from .._telemetry.tracing import RunTrace
 
 Asker: TypeAlias = Callable[["Run"], Awaitable[Literal["completed", "paused"]]]
 """Asks a run for steps until it has an answer or must wait."""
-
-final_checks: set[Callable[["Run"], None]] = set()
-"""Each is given every run that has been driven, and may raise. A strict `ScriptedModel` adds one."""
 
 
 class Saver(Protocol):
@@ -42,10 +35,6 @@ class Saver(Protocol):
 
     async def flush(self, step: "Step") -> None:
         """Wait until all that was appended is kept, so that this step may be performed. Raises `NotSaved`."""
-
-
-class NotSaved(RunFailed):
-    """Ends the run, whatever the step would make of an error of its own."""
 
 
 class BoundHook(NamedTuple):
@@ -90,13 +79,6 @@ class Step:
 
 current_step: ContextVar[Step | None] = ContextVar("current_step", default=None)
 """Set around the user's own code, so that it finds its state, and an agent that it runs joins this run."""
-
-
-@cache
-def _tracing() -> Any:
-    from . import tracing
-
-    return tracing
 
 
 class Run:
@@ -151,7 +133,7 @@ class Run:
         self.loop: asyncio.AbstractEventLoop | None = None
         self._order: Order | None = None
         failure = journal.stopped_by
-        self._stopped = RunFailed(failure.kind, failure.message) if failure else None
+        self.stopped = RunFailed(failure.kind, failure.message) if failure else None
         if opening:
             self._open(opening)
         self.state = working_copy(journal)
@@ -232,87 +214,23 @@ class Run:
 
     def stop(self, error: Exception) -> NoReturn:
         """Fail this run, even if the error is caught. Steps under way finish, and no other starts."""
-        failure = error if isinstance(error, RunFailed) else self._failure(error)
+        failure = failure_of(error, self.journal)
         self._record_stop(failure)
         raise failure from failure.cause
 
     def _record_stop(self, failure: RunFailed) -> None:
-        if not self._stopped:
-            self._stopped = failure
+        if not self.stopped:
+            self.stopped = failure
             self.record(Stopped(failure.failure))
 
     def check(self) -> None:
         """Raise if this run, or one that it is linked from, has been stopped."""
-        if self._stopped:
-            raise self._stopped
+        if self.stopped:
+            raise self.stopped
         if self.journal.status is not None:
             raise RunFailed("exception", "The run that started this one has ended.")
         if self.parent:
             self.parent.check()
-
-    async def drive(self) -> None:
-        """Go on until the run completes, pauses or fails. Only a cancellation or a final check raises."""
-        self.loop = asyncio.get_running_loop()
-        if step := self.started_by:
-            token = current_step.set(None)
-            try:
-                work = partial(step.run.step, self.entrance) if self.entrance else self.take_steps
-                await (step.turn.lend(work) if step.turn and step.run.loop is self.loop else work())
-            finally:
-                current_step.reset(token)
-        else:
-            await self.take_steps()
-        for check in final_checks:
-            check(self)
-
-    async def take_steps(self) -> None:
-        journal, started = self.journal, perf_counter()
-        if self.events:
-            for entry in journal.entries[journal.began_at :]:  # it begins with its input, or with decisions
-                self.events.announce(journal, entry)
-        deadline = None if self.agent.timeout is None else asyncio.timeout(self.agent.timeout)
-        ended = Ended("cancelled")
-        # Only a program that has imported OpenTelemetry can have set a provider.
-        if "opentelemetry.trace" in sys.modules and (tracer := _tracing().app_tracer()):
-            self.trace = _tracing().RunTrace(tracer, journal, self._hides_content(), "output" in self.hooks)
-        try:
-            if deadline:
-                async with deadline:
-                    status = await self.ask(self)
-            else:
-                status = await self.ask(self)
-            self.check()
-            ended.status = status
-        except Exception as error:
-            if deadline and deadline.expired():
-                failure = RunFailed("timeout", f"The run passed its timeout of {self.agent.timeout:g} s.")
-            else:
-                failure = self._stopped or self._failure(error)
-            ended = Ended("failed", failure=failure.failure, exception=failure.cause)
-        finally:
-            ended.duration_ms = elapsed_ms(started)
-            for entry in closing(journal, ended, self.add) if journal.status is None else ():
-                self.record(entry)
-            if self.trace:
-                self.trace.end()
-
-    def _hides_content(self) -> bool:
-        """A run under a private tool is private, and one that a hook starts may be shown what it refuses."""
-        is_hidden = self.skipped_hooks or (self.started_by and self.started_by.is_private)
-        return bool(is_hidden or (self.above and self.above._hides_content()))
-
-    def _failure(self, error: Exception) -> RunFailed:
-        name = self.journal.agent.ir.name
-        error = find_error(error, RunFailed) or find_error(error, Blocked) or error
-        if isinstance(error, RunFailed):
-            return error
-        if isinstance(error, Blocked):
-            return RunFailed("blocked", str(error), error)
-        if isinstance(error, ModelError):
-            log.error("%s could not reach its model: %s", name, error)
-            return RunFailed(error.kind, error.message, error)
-        log_error(f"{name} failed, in run {self.journal.run_id}", error)
-        return RunFailed("exception", "The run failed with an internal error, which was logged.", error)
 
     @property
     def order(self) -> Order:

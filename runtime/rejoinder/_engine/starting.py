@@ -7,21 +7,23 @@ from typing import Any, Literal
 
 from rejoinder_compiler.api import CompiledAgent, Link, compiled
 
+from .._content import values
+from .._content.inputs import Opening, new_call_id, new_id, user_message
+from .._content.transcript import GO_ON
+from .._journal.entries import MAY_HAVE_RUN, Add, Approved, Began, Called, CallFailed, Linked, failed
+from .._journal.journal import Call, Entry, Journal
+from .._journal.outcomes import journal_of, outcome_of
 from .._types.errors import ResumeError
 from .._types.outcomes import AgentOutcome
 from .._types.records import Decision
 from ..messages import Message
-from . import building, values
-from .entries import MAY_HAVE_RUN, Add, Approved, Began, Called, CallFailed, Linked, failed
-from .inputs import Opening, new_call_id, new_id, user_message
-from .journal import Call, Entry, Journal
-from .loop import converse
-from .results import journal_of, outcome_of
+from . import building
+from .asking.loop import converse
+from .driving import drive
 from .run import Run, Step, current_step
 from .state import given_state
 from .steps.conversation import InputStep
 from .steps.link import LinkStep
-from .transcript import GO_ON
 from .user_code import CodeStep
 
 _taking_a_pause = threading.Lock()
@@ -33,7 +35,7 @@ async def _ask(run: Run) -> Literal["completed", "paused"]:
         await run.step(InputStep(run))
     if not run.journal.agent.ir.is_workflow:
         return await converse(run)
-    from .flow import run_flow
+    from .asking.flow import run_flow
 
     return await run_flow(run)
 
@@ -53,7 +55,7 @@ async def run_agent(agent: Any, input: Any, previous: Any, *, history: Any = Non
 
 async def finish(run: Run) -> Any:
     try:
-        await run.drive()
+        await drive(run)
     except asyncio.CancelledError as error:
         error.outcome = outcome_of_run(run)  # type: ignore[attr-defined]
         raise
@@ -134,7 +136,7 @@ def _read_start(
             raise ResumeError("`previous` is paused; go on with `agent.resume(paused, decisions)`")
         messages = earlier.messages
     if history is not None:
-        from .history import read_history
+        from .._content.history import read_history
 
         if earlier:
             raise TypeError("give `previous` or `history`, not both")

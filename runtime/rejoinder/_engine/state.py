@@ -8,9 +8,9 @@ from pydantic_core import ValidationError
 from rejoinder_compiler.api import CompiledAgent
 from rejoinder_compiler.values.api import describe, snapshot
 
-from .entries import StateSet
-from .journal import Journal
-from .limits import RunFailed
+from .._journal.entries import StateSet
+from .._journal.journal import Journal
+from .failures import RunFailed
 
 
 def given_state(

@@ -6,9 +6,10 @@ from typing import Any, Generic, Self
 
 from typing_extensions import TypeVar
 
-from .channel import Channel
-from .entries import Ended, close
-from .journal import Journal
+from .._journal.channel import Channel
+from .._journal.entries import Ended, close
+from .._journal.journal import Journal
+from .driving import drive
 from .run import Run
 from .starting import outcome_of_run
 
@@ -53,7 +54,7 @@ class RunStream(Generic[Event, Outcome]):
         if self._before_start:
             self._before_start()
         self._channel.loop = asyncio.get_running_loop()
-        self._task = asyncio.create_task(self._run.drive())
+        self._task = asyncio.create_task(drive(self._run))
         self._task.add_done_callback(lambda _: self._channel.wake_reader())
         return self
 

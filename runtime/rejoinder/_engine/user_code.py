@@ -9,12 +9,12 @@ from typing import Any
 
 from rejoinder_compiler.api import Tool, signature
 
+from .._concurrency.task_groups import find_error, without_stray_cancels
+from .._concurrency.threads import is_async, off_loop
+from .._telemetry.logs import log
 from .._types.context import Context
 from .._types.errors import Blocked
-from .logs import log
 from .run import BoundHook, Run, Step, current_step
-from .task_groups import find_error, without_stray_cancels
-from .threads import is_async, off_loop
 
 state_in_tests: ContextVar[tuple[tuple[object, dict[str, Any]], ...]] = ContextVar(
     "state_in_tests", default=()

@@ -9,12 +9,12 @@ from weakref import WeakKeyDictionary
 from rejoinder_compiler.api import RUN_CODE, SEARCH_TOOLS, CompiledAgent, Found, Offer, text_argument
 from rejoinder_compiler.values.api import Invalid
 
-from .._engine.entries import BuiltInSucceeded, Replied, elapsed_ms, failed
-from .._engine.journal import Call, Entry
-from .._engine.limits import RunFailed
+from .._engine.failures import RunFailed
 from .._engine.run import BoundHook, Run, Step
 from .._engine.steps.calls import NOT_AVAILABLE, CallStep
 from .._engine.steps.conversation import AvailabilityStep
+from .._journal.entries import BuiltInSucceeded, Replied, elapsed_ms, failed
+from .._journal.journal import Call, Entry
 from ..messages import AssistantMessage, Message
 from ..model import ModelRequest
 from .offers import code_offer, search_offer

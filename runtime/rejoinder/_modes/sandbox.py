@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .._engine.threads import is_under_gevent, off_loop
+from .._concurrency.threads import is_under_gevent, off_loop
 
 _PROGRAM = Path(__file__).with_name("sandbox_process.py")
 _SECONDS_TO_STOP = 2

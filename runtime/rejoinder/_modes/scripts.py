@@ -9,15 +9,15 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from .._engine.entries import BuiltInSucceeded, closing_call, effects_of, elapsed_ms, failed
-from .._engine.journal import Call, Entry
-from .._engine.limits import RunFailed
-from .._engine.logs import log
-from .._engine.replay import Replay
+from .._content.values import MAX_ARGUMENT_CHARS, MAX_MEDIA_BYTES
+from .._engine.asking.replay import Replay
+from .._engine.failures import RunFailed
 from .._engine.run import Run, Step
 from .._engine.steps.calls import ToolStep
 from .._engine.steps.link import LinkStep
-from .._engine.values import MAX_ARGUMENT_CHARS, MAX_MEDIA_BYTES
+from .._journal.entries import BuiltInSucceeded, closing_call, effects_of, elapsed_ms, failed
+from .._journal.journal import Call, Entry
+from .._telemetry.logs import log
 from ..messages import Media, encodable
 from .sandbox import Sandbox
 

@@ -10,9 +10,9 @@ from rich.text import Text
 
 from rejoinder_compiler.compiled import compiled
 
+from .._concurrency.threads import run_blocking
 from .._declare.agent import BaseAgent
 from .._engine.stream import RunStream
-from .._engine.threads import run_blocking
 from .._types.display import printable, signature
 from .._types.outcomes import AgentOutcome, AgentPaused
 from .._types.records import Decision, PendingCall

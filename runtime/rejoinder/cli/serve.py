@@ -58,7 +58,7 @@ def _app(agent: BaseAgent[Any, Any], store_url: str | None, allow_resume: bool) 
     from fastapi.responses import RedirectResponse
     from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-    from .._engine.threads import run_blocking
+    from .._concurrency.threads import run_blocking
     from ..fastapi import agent_router
     from ..store import DEFAULT_URL, RunStore, StoreUnavailable
 

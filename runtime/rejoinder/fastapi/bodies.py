@@ -18,7 +18,7 @@ from typing_extensions import TypeAliasType
 from rejoinder_compiler.api import CompiledAgent, tagged_union
 from rejoinder_compiler.values.api import ValueType, for_json, validator_of
 
-from .._engine.inputs import Validated
+from .._content.inputs import Validated
 
 
 class _Body(BaseModel):

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from fastapi import Response
 from pydantic_core import ValidationError, from_json, to_json
 
-from .._engine.inputs import new_id
-from .._engine.journal import Call, Journal
-from .._engine.results import journal_of
+from .._content.inputs import new_id
+from .._journal.journal import Call, Journal
+from .._journal.outcomes import journal_of
 from .._types.outcomes import AgentPaused
 from .._types.records import Decision, PendingCall, ToolRequest
 from ..store import HeldRun, RunConflict, StoredRun

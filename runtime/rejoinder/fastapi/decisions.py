@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic_core import ValidationError
 
-from .._engine.journal import Call
-from .._engine.results import journal_of
+from .._journal.journal import Call
+from .._journal.outcomes import journal_of
 from .._types.outcomes import AgentPaused
 from .._types.records import Decision, PendingCall
 from ..store import RunConflict, StoredRun

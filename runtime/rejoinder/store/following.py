@@ -8,9 +8,9 @@ from rejoinder_compiler.api import compiled
 
 from .._checkpoint.format import Checkpoint
 from .._checkpoint.loading import restored
-from .._engine.channel import Channel
-from .._engine.entries import Began, Linked
-from .._engine.journal import Journal
+from .._journal.channel import Channel
+from .._journal.entries import Began, Linked
+from .._journal.journal import Journal
 from .journals import SavedRun, decode
 from .reader import Reader
 from .rows import UNDER_WAY, RunRow

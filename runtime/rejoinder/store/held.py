@@ -6,11 +6,12 @@ from contextlib import asynccontextmanager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from .._engine.entries import Ended, close
-from .._engine.results import outcome_of
+from .._engine.driving import drive
 from .._engine.run import Run
 from .._engine.steps.conversation import InputStep
 from .._engine.stream import RunStream
+from .._journal.entries import Ended, close
+from .._journal.outcomes import outcome_of
 from .._types.errors import CheckpointError
 from .errors import RunConflict, RunNotFound, StatementRefused, StoreUnavailable
 from .journals import ABANDONED
@@ -75,7 +76,7 @@ class HeldRun:
         async with self._held(stop):
             with suppress(TimeoutError):
                 async with scope:
-                    await self._run.drive()
+                    await drive(self._run)
 
     @asynccontextmanager
     async def stream(self) -> AsyncIterator[RunStream[Any, Any]]:

@@ -13,10 +13,10 @@ from rejoinder_compiler.values.api import describe
 from .._checkpoint.format import CONFIG, FORMAT, VERSION, Checkpoint, SavedEntry
 from .._checkpoint.loading import parse, replay
 from .._checkpoint.saving import save, saved_entry
+from .._content.transcript import without_calls
 from .._declare.agent import BaseAgent
-from .._engine.entries import Ended, Linked, close
-from .._engine.journal import Entry, Journal
-from .._engine.transcript import without_calls
+from .._journal.entries import Ended, Linked, close
+from .._journal.journal import Entry, Journal
 from .._types.errors import CheckpointError
 from .._types.outcomes import Failure
 from ..messages import Message

@@ -17,11 +17,11 @@ from rejoinder_compiler.api import compiled
 from .._checkpoint.format import VERSION
 from .._checkpoint.saving import save
 from .._declare.agent import BaseAgent, Decisions, RunOptions
-from .._engine.entries import Ended
-from .._engine.journal import Journal
-from .._engine.results import journal_of
 from .._engine.run import Run
 from .._engine.starting import new_run, recovered_run, resumed_run
+from .._journal.entries import Ended
+from .._journal.journal import Journal
+from .._journal.outcomes import journal_of
 from . import following, owners
 from .backends import WAIT_SECONDS
 from .database import Database

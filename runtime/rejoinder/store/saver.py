@@ -7,10 +7,11 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from .._engine.entries import Instructed, Prompted, Started
-from .._engine.journal import Call, Entry, Journal
-from .._engine.run import NotSaved, Step
+from .._engine.failures import NotSaved
+from .._engine.run import Step
 from .._engine.steps.calls import ToolStep
+from .._journal.entries import Instructed, Prompted, Started
+from .._journal.journal import Call, Entry, Journal
 from .errors import StatementRefused
 from .journals import ABANDONED, encode
 from .writer import Hold, Writer

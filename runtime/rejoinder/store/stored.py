@@ -10,8 +10,8 @@ from typing_extensions import TypeVar
 
 from rejoinder_compiler.api import compiled
 
-from .._engine.entries import Ended
-from .._engine.results import outcome_of
+from .._journal.entries import Ended
+from .._journal.outcomes import outcome_of
 from .._types.errors import CheckpointError
 from .._types.outcomes import Failure, Status
 from . import owners

@@ -19,7 +19,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from rejoinder_compiler.api import compiled
 
-from .._engine.threads import off_loop
+from .._concurrency.threads import off_loop
 from ..store import RunConflict, RunNotFound, RunStore, StoredRun
 from ..store.errors import despite_outages
 from ..store.runs import Agent

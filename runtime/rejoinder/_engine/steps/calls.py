@@ -12,17 +12,17 @@ from pydantic_core import from_json
 from rejoinder_compiler.api import WHOLE_CALL, signature
 from rejoinder_compiler.values.api import Invalid, snapshot
 
+from ..._concurrency.task_groups import find_error, without_stray_cancels
+from ..._concurrency.threads import is_async, off_loop
+from ..._content import values
+from ..._journal.entries import MAY_HAVE_RUN, NOT_RUN, CallFailed, Started, Succeeded, Waiting, failed
+from ..._journal.journal import Call, Entry
+from ..._journal.outcomes import request_of
+from ..._telemetry.logs import log, log_error
 from ..._types.context import Context
 from ..._types.errors import Blocked, ToolError
-from .. import values
-from ..entries import MAY_HAVE_RUN, NOT_RUN, CallFailed, Started, Succeeded, Waiting, failed
-from ..journal import Call, Entry
-from ..limits import RunFailed
-from ..logs import log, log_error
-from ..results import request_of
+from ..failures import RunFailed
 from ..run import BoundHook, Run, Step, current_step
-from ..task_groups import find_error, without_stray_cancels
-from ..threads import is_async, off_loop
 from ..user_code import call_hook, call_user_code, is_available, nested
 
 NOT_AVAILABLE = "The tool is not available now, so it did not run."

@@ -5,13 +5,13 @@ from typing import Any
 
 from rejoinder_compiler.values.api import snapshot
 
+from ..._concurrency.threads import is_async
+from ..._content.inputs import user_message
+from ..._journal.entries import Answered, Instructed, Prompted, SentBack
 from ..._types.errors import Retry
 from ...messages import UserMessage
-from ..entries import Answered, Instructed, Prompted, SentBack
-from ..inputs import user_message
-from ..limits import RunFailed
+from ..failures import RunFailed
 from ..run import BoundHook, Run, Step
-from ..threads import is_async
 from ..user_code import call_hook, call_user_code, is_available
 
 

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from ..._content import values
+from ..._content.inputs import Opening, Validated, new_id, user_message
+from ..._content.transcript import GO_ON, sendable, without_calls
+from ..._journal.entries import Ended, Linked, close, closing_call, link_ended
+from ..._journal.journal import Call, Entry, call_ids_in
+from ..._telemetry.logs import log
 from ..._types.outcomes import Failure
 from ...messages import Message, UserMessage
-from .. import values
-from ..entries import Ended, Linked, close, closing_call, link_ended
-from ..inputs import Opening, Validated, new_id, user_message
-from ..journal import Call, Entry, call_ids_in
-from ..limits import RunFailed
-from ..logs import log
+from ..driving import drive, take_steps
+from ..failures import RunFailed
 from ..run import BoundHook, Run
-from ..transcript import GO_ON, sendable, without_calls
 from .calls import CallStep
 
 
@@ -58,7 +59,7 @@ class LinkStep(CallStep):
         run, child = self.run, self.call.child
         assert child
         if self.linked:
-            await self.linked.take_steps()
+            await take_steps(self.linked)
         elif child.status is None:  # a resume leaves it paused unless a decision reached it
             try:
                 linked = Run(getattr(run.agent, self.call.name), child, run.ask, self.opening, parent=run)
@@ -67,7 +68,7 @@ class LinkStep(CallStep):
                 failure = Failure(kind="exception", message="The run could not start. The cause was logged.")
                 close(child, Ended("failed", failure=failure, exception=error), run.add)
             else:
-                await linked.drive()
+                await drive(linked)
         if child.failure and child.failure.kind in ("link_depth", "call_limit"):
             # Fail this run too. Otherwise it could call the link again, and hit the same limit.
             with suppress(RunFailed):

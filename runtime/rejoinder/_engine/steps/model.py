@@ -7,16 +7,16 @@ from typing import Any, Protocol
 
 from rejoinder_compiler.api import Offer
 
+from ..._concurrency.task_groups import find_error
+from ..._content.inputs import new_call_id
+from ..._content.transcript import sendable
+from ..._journal.entries import Replied
+from ..._journal.journal import Call
 from ...messages import AssistantMessage, ToolCall
 from ...model import ModelError, ModelRequest
-from ..entries import Replied
-from ..inputs import new_call_id
-from ..journal import Call
-from ..limits import RunFailed
+from ..failures import RunFailed
 from ..model_calls import call_model
 from ..run import BoundHook, Run, Step
-from ..task_groups import find_error
-from ..transcript import sendable
 from ..user_code import call_hook, nested
 
 

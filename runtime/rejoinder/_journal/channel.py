@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 from rejoinder_compiler.api import FrozenList
 
+from .._concurrency.threads import running_loop
 from .._types.frozen import fill
 from ..events import AgentEnd, AgentStart, OutputRejected, TextDelta, ThinkingDelta, ToolCallFailed
 from ..model import OnDelta
 from .entries import Began, CallFailed, Ended, Started, StateSet, Succeeded
 from .journal import Entry, Journal
-from .results import failed_call_of, record_of, request_of, state_of
-from .threads import running_loop
+from .outcomes import failed_call_of, record_of, request_of, state_of
 
 MAX_UNREAD_EVENTS = 64
 

@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 from opentelemetry import context, trace
 
+from .._journal.journal import Call, Journal
 from .._types.pricing import price
 from ..messages import AssistantMessage
 from ..model import Model, ModelError, ModelRequest
-from .journal import Call, Journal
 from .span_content import Content
 
 _CONTENT_SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"

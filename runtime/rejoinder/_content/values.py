@@ -9,10 +9,10 @@ from pydantic_core import ValidationError, from_json
 from rejoinder_compiler.api import Parameter
 from rejoinder_compiler.values.api import Invalid, ReadFailed, Unrecordable, describe, pin_generated, snapshot
 
+from .._journal.entries import CallFailed, Succeeded, elapsed_ms, failed
+from .._journal.journal import Call
+from .._telemetry.logs import log_error
 from ..messages import Media
-from .entries import CallFailed, Succeeded, elapsed_ms, failed
-from .journal import Call
-from .logs import log_error
 from .media import split_media
 
 MAX_ARGUMENT_CHARS = 8_000_000

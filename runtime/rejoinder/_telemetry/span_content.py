@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from .._journal.entries import Replied
+from .._journal.journal import Call, Journal
 from ..messages import AssistantMessage, Message, ToolCall, encodable
 from ..model import ModelRequest
-from .entries import Replied
-from .journal import Call, Journal
 
 
 class Content:

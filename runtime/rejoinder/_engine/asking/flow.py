@@ -10,20 +10,21 @@ from pydantic_core import from_json, to_json
 from rejoinder_compiler.api import Link, Tool, signature
 from rejoinder_compiler.values.api import ValueType, snapshot
 
-from .._types.errors import Blocked
-from .._types.outcomes import CallFailed
-from ..messages import Message, as_openai_dicts
-from . import values
-from .inputs import Opening
-from .journal import Call
-from .limits import LIMITS_OF_A_TREE, RunFailed
+from ..._concurrency.task_groups import find_error
+from ..._content import values
+from ..._content.inputs import Opening
+from ..._journal.journal import Call
+from ..._journal.outcomes import failed_call_of, outcome_of
+from ..._types.errors import Blocked
+from ..._types.outcomes import CallFailed
+from ...messages import Message, as_openai_dicts
+from ..failures import RunFailed
+from ..limits import LIMITS_OF_A_TREE
+from ..run import Run
+from ..steps.calls import ToolStep
+from ..steps.conversation import OutputStep, answer
+from ..steps.link import LinkStep
 from .replay import Replay
-from .results import failed_call_of, outcome_of
-from .run import Run
-from .steps.calls import ToolStep
-from .steps.conversation import OutputStep, answer
-from .steps.link import LinkStep
-from .task_groups import find_error
 
 
 class Flow(Replay):

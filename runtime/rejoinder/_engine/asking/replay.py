@@ -18,12 +18,12 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from .entries import Called, Dropped, closing_call, elapsed_ms
-from .inputs import new_call_id
-from .journal import Call
-from .limits import RunFailed
-from .run import Run, Step, current_step
-from .user_code import CodeStep
+from ..._content.inputs import new_call_id
+from ..._journal.entries import Called, Dropped, closing_call, elapsed_ms
+from ..._journal.journal import Call
+from ..failures import RunFailed
+from ..run import Run, Step, current_step
+from ..user_code import CodeStep
 
 SECONDS_UNTIL_STUCK = 1.0
 

@@ -7,17 +7,17 @@ from typing import Any, Literal
 from rejoinder_compiler.api import Offer
 from rejoinder_compiler.values.api import Invalid, snapshot
 
-from ..messages import AssistantMessage, UserMessage
-from ..model import ModelRequest
-from .entries import Answered, Instructed, SentBack, failed
-from .journal import Call
-from .limits import RunFailed
-from .models import without_tool_choice
-from .run import Run, Step
-from .steps.calls import NOT_AVAILABLE, ToolStep
-from .steps.conversation import AvailabilityStep, InstructionsStep, OutputStep, answer, send_back
-from .steps.link import LinkStep
-from .steps.model import Mode, ModelStep
+from ..._journal.entries import Answered, Instructed, SentBack, failed
+from ..._journal.journal import Call
+from ...messages import AssistantMessage, UserMessage
+from ...model import ModelRequest
+from ..failures import RunFailed
+from ..models import without_tool_choice
+from ..run import Run, Step
+from ..steps.calls import NOT_AVAILABLE, ToolStep
+from ..steps.conversation import AvailabilityStep, InstructionsStep, OutputStep, answer, send_back
+from ..steps.link import LinkStep
+from ..steps.model import Mode, ModelStep
 
 _CUT_SHORT = {
     "truncated": "The model's reply was cut off. Raise max_output_tokens, or ask for less.",

@@ -1,0 +1,1 @@
+"""Threads, task groups, and which calls take turns."""

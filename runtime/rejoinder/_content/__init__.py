@@ -1,0 +1,1 @@
+"""Turns inputs, histories, arguments and results into messages and recorded values."""

@@ -1,0 +1,1 @@
+"""What asks a run for steps: a model, or code that can be replayed."""
