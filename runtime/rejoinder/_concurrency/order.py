@@ -3,7 +3,7 @@
 import asyncio
 import datetime
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
@@ -83,19 +83,14 @@ class Turn:
 class Order:
     """One run's queue. `above` is that of a run in the same tree, whose dependencies it may share."""
 
-    def __init__(
-        self, agent: object, declared: Agent, above: "Order | None", hooked_by: Iterable["Order"]
-    ) -> None:
-        """A tree hook uses what its own agent holds, so the runs that it applies to hold that too."""
+    def __init__(self, agent: object, declared: Agent, above: "Order | None") -> None:
         self._above = above
         others = (*_OPTIONS_THAT_HOLD_OBJECTS, *[link.name for link in declared.links])
-        self._held = {
+        self.held = {
             id(value) for name, value in vars(agent).items() if name not in others and _can_change(value)
         }
         if declared.states:
-            self._held.add(id(self))
-        for each in hooked_by:
-            self._held |= each._held
+            self.held.add(id(self))
 
     @cached_property
     def _queue(self) -> asyncio.Lock:
@@ -112,13 +107,13 @@ class Order:
     @cached_property
     def _dependencies(self) -> list[_Lock]:
         """Every call takes its locks in the same order, so no two can wait for each other."""
-        return [self._locks[each] for each in sorted(self._held)]
+        return [self._locks[each] for each in sorted(self.held)]
 
     def is_at_rest(self, but_for: Turn | None) -> bool:
         return bool(but_for and but_for.own) or not self._queue.locked()
 
     def turn(self, *, is_sync: bool, parallel: bool = False) -> Turn | None:
-        if parallel or not (is_sync or self._held):
+        if parallel or not (is_sync or self.held):
             return Turn(None, [self._threads]) if is_sync else None
         return Turn(self._queue, [*self._dependencies, self._threads] if is_sync else self._dependencies)
 

@@ -236,10 +236,10 @@ class Run:
     def order(self) -> Order:
         if not self._order:
             shared = self.above.order if self.above and self.above.loop is self.loop else None
-            hooked_by = {
-                each.run.order for kind in self.hooks.values() for each in kind if each.run is not self
-            }
-            self._order = Order(self.agent, self.journal.agent.ir, shared, hooked_by)
+            self._order = Order(self.agent, self.journal.agent.ir, shared)
+            for kind in self.hooks.values():
+                for each in kind:  # a tree hook uses what its own agent holds
+                    self._order.held |= each.run.order.held
         return self._order
 
     def context(self, **call: Any) -> Context:
