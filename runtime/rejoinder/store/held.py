@@ -156,9 +156,7 @@ class HeldRun:
         try:
             self._outcome = outcome_of(journal)
             # A run with nothing but text has nothing that a deploy could make unreadable.
-            if journal.status != "paused" and (
-                journal.calls or journal.state or journal.input or journal.output is not journal.answer
-            ):
+            if journal.calls or journal.state or journal.input or journal.output is not journal.answer:
                 public = self.outcome_json
         finally:
             if saver.is_whole:

@@ -289,6 +289,7 @@ class RunStore:
         additions = Additions(journal)
         end(journal, ended)
         hold = _next_hold(run, None, str(journal.status))
+        hold.outcome = run._json_once(ended)
         await self._write_first(hold, additions.encoded(journal), run._saved.row)
 
     async def _going_on(self, agent: Agent, run: StoredRun[Any], lease_seconds: float | None) -> Beginning:

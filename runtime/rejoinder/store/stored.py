@@ -34,7 +34,7 @@ class Restores(Protocol[Outcome]):
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a served run came from. The last three are hashes."""
+    """Where a served run came from. The last three are hashes, but for ids in context variables."""
 
     router: str | None = None
     request_key: str | None = None
@@ -94,9 +94,21 @@ class StoredRun(Generic[Outcome]):
         try:
             return self.outcome
         except CheckpointError:
-            if (text := self._saved.row.public_outcome) is None:
+            if self.status == "paused" or (text := self._saved.row.public_outcome) is None:
                 raise
         return (_FailedAsItWas if self.status == "failed" else _AsItWas).model_validate(json.loads(text))
+
+    def _json_once(self, ended: Ended) -> str | None:
+        """Its public JSON once it has ended so. If it no longer fits, that is made from its pause's."""
+        try:
+            journal = self._saved.journal(compiled(cast(type, self.agent_class)))
+        except CheckpointError:
+            if self.status != "paused" or (text := self._saved.row.public_outcome) is None:
+                return None
+            fields = {name: value for name, value in json.loads(text).items() if name != "pending"}
+            return json.dumps(fields | {"status": ended.status})
+        end(journal, ended)
+        return outcome_of(journal).model_dump_json(by_alias=True)  # type: ignore[no-any-return]
 
     @property
     def pause(self) -> Any:

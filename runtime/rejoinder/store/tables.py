@@ -40,7 +40,7 @@ _ADDED_IN_2 = (
     Column("request_key", Text),
     Column("request_body", Text),
     Column("request_inputs", Text),
-    # The public JSON of a finished run, for when its values no longer fit the agent's types.
+    # The public JSON of a paused or finished run, for when its values no longer fit the agent's types.
     Column("public_outcome", Text),
 )
 
