@@ -1,5 +1,6 @@
 """Whose run it is, what its owner may decide, and for whom its tools act."""
 
+from contextvars import ContextVar
 from typing import Annotated
 
 import pytest
@@ -205,3 +206,65 @@ async def test_a_resume_solves_each_dependency_once_with_its_cookies_and_tasks(s
     log.clear()
     answer = await client.post(request["url"] + suffix, json=request["json"], headers=who)
     assert (answer.cookies["seen"], log) == ("yes", ["open", "ann", "task", "close"])
+
+
+@pytest.mark.parametrize("tenant", [tenant_header, tenant_query, tenant_of_request])
+async def test_a_tenant_outside_the_path_keeps_runs_and_keys_apart(serve, tenant):
+    client = serve(wallets(tenant, []), owner=customer)
+    acme, globex = (
+        {"params": {"tenant": name}, "headers": ANN | {"x-tenant": name, "idempotency-key": "1"}}
+        for name in ("acme", "globex")
+    )
+    ours, theirs = [
+        (await client.post("/runs", json=ASK, **each)).json()["run_id"] for each in (acme, globex)
+    ]
+    assert [each["run_id"] for each in (await client.get("/runs", **globex)).json()["runs"]] == [theirs]
+    for method, suffix in (("GET", ""), ("GET", "/stream"), ("POST", "/cancel")):
+        answers = [await client.request(method, f"/runs/{ours}{suffix}", **each) for each in (globex, acme)]
+        assert [each.status_code for each in answers] == [404, 200]
+    for each, status in ((globex, 404), (acme, 202)):
+        del each["headers"]["idempotency-key"]
+        assert (
+            await client.post("/runs", json=ASK | {"previous_run_id": ours}, **each)
+        ).status_code == status
+
+
+@pytest.mark.parametrize("user", [from_header, from_cookie, from_token, from_request])
+async def test_with_no_owner_a_key_does_not_give_away_anothers_run(serve, user):
+    client = serve(wallets(user, []))
+    first, other, again = [
+        await client.post("/runs", json=ASK, headers=signed_in(name) | {"idempotency-key": "1"})
+        for name in ("ann", "bob", "ann")
+    ]
+    assert (other.status_code, again.json()["run_id"]) == (422, first.json()["run_id"])
+
+
+@pytest.mark.parametrize("suffix", ["", "/stream"])
+@pytest.mark.parametrize(
+    ("name", "kind", "status", "expected"),
+    [("current_user", str, 200, ["ann"]), ("current_user", list, 409, []), ("tenant_id", str, 409, [])],
+)
+async def test_a_tool_never_acts_as_the_approver_in_a_context_variable(
+    client_of, store, name, kind, status, expected, suffix
+):
+    variable, paid, logged = ContextVar(name), [], []
+
+    class Till(BaseAgent):
+        @tool(needs_approval=True)
+        def pay(self) -> None:
+            paid.append(variable.get())
+
+    async def sign_in(x_user: str = Header()):
+        token = variable.set(kind(x_user))
+        try:
+            yield
+        finally:
+            logged.append(variable.get())
+            variable.reset(token)
+
+    app, agent = FastAPI(dependencies=[Depends(sign_in)]), Till(model=ScriptedModel([[call("pay")], "Done."]))
+    app.include_router(agent_router(agent, store=store, owner=customer, approver=lambda: True))
+    client = client_of(app)
+    request = decide((await client.post("/runs", json=ASK, headers=ANN)).json())
+    answer = await client.post(request["url"] + suffix, json=request["json"], headers=BOB)
+    assert (answer.status_code, paid, logged) == (status, expected, [kind("ann"), kind("bob")])

@@ -8,14 +8,16 @@ import hashlib
 import json
 import logging
 import re
+from collections.abc import AsyncIterator
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
 
-from fastapi import HTTPException, Request
+from fastapi import Depends, HTTPException, Request
 from starlette.datastructures import Headers
 
-from ..store import RunConflict, StoredRun
+from ..store import RunConflict, StoredRun, owners
+from . import identity
 from .access import constant
 from .solving import Declared, Needs, Solver
 
@@ -44,10 +46,40 @@ def hashed_inputs(request: Request, needs: Needs) -> dict[str, str]:
             if needs.takes_request or f"{place} {name}" in values:
                 values.setdefault(f"{place} {name}", []).append(value)
     return {
-        name: hashlib.sha256(json.dumps([name, value]).encode()).hexdigest()[:16]
+        name: _hash(name, value)
         for name, value in values.items()
         if not _SAYS_NOTHING_OF_THE_CALLER.fullmatch(name)
     }
+
+
+def noted_inputs(request: Request, needs: Needs) -> dict[str, str]:
+    """What a run keeps of the request that began it. An id in a context variable is kept, to be set again."""
+    values = {name: variable.get() for name, variable in identity.variables().items()}
+    ids = {name: owners.dump(value) if identity.is_id(value) else "" for name, value in values.items()}
+    return hashed_inputs(request, needs) | ids
+
+
+def tenant_of(inputs: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in inputs.items() if identity.names_a_tenant(name)}
+
+
+def is_other_tenant(noted: str | None, now: dict[str, str], *, if_unnamed: bool = False) -> bool:
+    """`if_unnamed` is the answer for a request that leaves out the tenant which its agent is made from."""
+    return any(
+        name in now and now[name] != value and (if_unnamed or now[name] != _hash(name, []))
+        for name, value in tenant_of(json.loads(noted or "{}")).items()
+    )
+
+
+def is_other_caller(noted: str | None, now: dict[str, str], needs: Needs) -> bool:
+    """For want of an `owner`, by the credentials and all else that the agent is known to be made from."""
+    then = json.loads(noted or "{}")
+    names = {*needs.inputs, "header authorization", *identity.variables()}
+    return any(then[name] != now.get(name) for name in names if name in then)
+
+
+def _hash(name: str, values: list[str]) -> str:
+    return hashlib.sha256(json.dumps([name, values]).encode()).hexdigest()[:16]
 
 
 async def agent_for(run: StoredRun, solver: Solver, agent: Declared, owner: Declared, is_owner: bool) -> Any:
@@ -55,6 +87,7 @@ async def agent_for(run: StoredRun, solver: Solver, agent: Declared, owner: Decl
     changed = _changed_inputs(run, request, needs, owner.needs(request).inputs | _CREDENTIALS, is_owner)
     if declared := changed & needs.inputs:
         raise _refusal(f"the {min(declared)}")
+    await _restore_variables(run, solver, needs, is_owner)
     replaced = {}
     if not is_owner:
         solver.forget(needs.from_owner | needs.from_request)
@@ -63,7 +96,7 @@ async def agent_for(run: StoredRun, solver: Solver, agent: Declared, owner: Decl
     if not needs.takes_request:
         return await solver.solve(agent, replaced=replaced)
     # With no `owner` to ask, a request that is the same in every way is from the same caller.
-    is_same_caller = is_owner or bool(run.origin.request_inputs and run.belongs_to(None) and not changed)
+    is_same_caller = is_owner or bool(_hashes_of(run) and run.belongs_to(None) and not changed)
     try:
         return await solver.solve(agent, _AsItBegan(request, changed, is_same_caller), replaced)
     except (HTTPException, AttributeError, KeyError, AssertionError) as error:
@@ -72,15 +105,47 @@ async def agent_for(run: StoredRun, solver: Solver, agent: Declared, owner: Decl
         raise _refusal("the signed-in user", error) from None
 
 
+async def _restore_variables(run: StoredRun, solver: Solver, needs: Needs, is_owner: bool) -> None:
+    """Tools can read these too, so they matter even to an agent that has no dependency."""
+    then, values = json.loads(run.origin.request_inputs or "{}"), {}
+    for name, variable in identity.variables().items():
+        if name not in then:
+            continue
+        if not then[name]:  # an object, which cannot be kept
+            if not (is_owner or needs.from_owner):
+                raise _refusal(f"the context variable {variable.name}")
+        elif (value := owners.load(then[name])) != variable.get():
+            if identity.names_a_tenant(name):
+                raise _refusal(f"the context variable {variable.name}")
+            values[variable] = value
+
+    async def as_it_began() -> AsyncIterator[None]:
+        # What runs once this has closed, such as an access log, sees the caller again.
+        tokens = [variable.set(value) for variable, value in values.items()]
+        try:
+            yield
+        finally:
+            for token in tokens:
+                token.var.reset(token)
+
+    if values:
+        await solver.solve(Declared(Depends(as_it_began)))
+
+
+def _hashes_of(run: StoredRun) -> dict[str, str]:
+    noted = json.loads(run.origin.request_inputs or "{}")
+    return {name: value for name, value in noted.items() if not name.startswith("context ")}
+
+
 def _changed_inputs(
-    run: StoredRun, request: Request, needs: Needs, identity: set[str], is_owner: bool
+    run: StoredRun, request: Request, needs: Needs, of_owner: set[str], is_owner: bool
 ) -> set[str]:
-    then, now = json.loads(run.origin.request_inputs or "{}"), hashed_inputs(request, needs)
+    then, now = _hashes_of(run), hashed_inputs(request, needs)
     # An input may not have been noted: the run is older than this agent's code, or began in the store.
-    unnoted = {name for name in now if name not in then and (name in needs.inputs or not then)} - identity
+    unnoted = {name for name in now if name not in then and (name in needs.inputs or not then)} - of_owner
     changed = {name for name in {*now, *then} if now.get(name) != then.get(name)} - unnoted
     # The owner's own token may have been renewed.
-    return changed - identity if is_owner else changed
+    return changed - of_owner if is_owner else changed
 
 
 def _refusal(what: str, cause: Exception | None = None) -> RunConflict:

@@ -10,7 +10,7 @@ from typing import Any
 from fastapi import BackgroundTasks, HTTPException, Request, Response
 
 from ..store import Owner, RunNotFound, StoredRun
-from . import acting
+from . import acting, identity
 from .access import Access
 from .route import is_handled
 from .solving import Solver
@@ -38,6 +38,11 @@ class Caller:
         place = mount.removeprefix(request.scope.get("app_root_path", request.scope.get("root_path", "")))
         tenant = {name: str(value) for name, value in request.path_params.items() if name != "run_id"}
         self.router = json.dumps([place if access.name is None else access.name, tenant], sort_keys=True)
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """What its agent would be made from, as a run notes it."""
+        return acting.noted_inputs(self.request, self._access.agent.needs(self.request))
 
     async def owner(self) -> Owner:
         """Raises what the `owner` dependency does."""
@@ -101,7 +106,8 @@ class Caller:
         """The run, for its owner, or for an approver while it has one of these statuses."""
         with suppress(RunNotFound):
             run = await self._find(run_id)
-            if await self.owns(run) or (run.status in approver_while and await self.is_admitted()):
+            may = await self.owns(run) or (run.status in approver_while and await self.is_admitted())
+            if may and not acting.is_other_tenant(run.origin.request_inputs, self.inputs):
                 return run
         await self.owner()
         raise RunNotFound
@@ -123,7 +129,8 @@ class Caller:
     async def agent_for(self, run: StoredRun) -> Any:
         access = self._access
         needs = access.agent.needs(self.request)
-        is_owner = bool(needs.inputs or needs.takes_request) and await self.has_id() and await self.owns(run)
+        reads_caller = bool(needs.inputs or needs.takes_request or identity.variables())
+        is_owner = reads_caller and await self.has_id() and await self.owns(run)
         return await acting.agent_for(run, self.solver, access.agent, access.owner, is_owner)
 
     async def _find(self, run_id: str) -> StoredRun:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from ..store import owners
 from .access import Access
+from .acting import is_other_tenant
 from .caller import Caller
 
 CURSOR = r"^[0-9]{1,12}\.[0-9]{1,20}-[0-9a-f]{8}$"
@@ -40,8 +41,10 @@ async def paused_runs(access: Access, caller: Caller, cursor: str | None, limit:
     time, _, tie = (cursor or "-1.0-").rpartition("-")
     most = MOST_ASKED_ABOUT if run_by_run else limit
     rows = await access.runs.paused(access.agent_name, caller.router, (float(time), tie), most + 1, **only)
-    listed, last = [], None
+    listed, last, inputs = [], None, caller.inputs
     for last in rows[:most]:
+        if is_other_tenant(last.request_inputs, inputs):
+            continue
         if not run_by_run or (is_owner and last.owner == own) or await caller.is_admitted(last.run_id):
             listed.append(ListedRun(status="paused", run_id=last.run_id, session_id=last.session_id))
             if len(listed) == limit:

@@ -126,7 +126,8 @@ class Rows:
         """In the order in which they paused. `tie` orders those of one moment, and gives no id away."""
         tie = func.substr(runs.c.run_id, 1, 8)
         return connection.execute(
-            select(runs.c.run_id, runs.c.session_id, runs.c.owner, runs.c.updated_at, tie.label("tie"))
+            select(runs.c.run_id, runs.c.session_id, runs.c.owner, runs.c.request_inputs, runs.c.updated_at)
+            .add_columns(tie.label("tie"))
             .filter_by(agent=agent, **equal)
             .where(text("status = 'paused'"), (runs.c.router == router) | runs.c.router.is_(None))
             .where(runs.c.updated_at >= after[0], tuple_(runs.c.updated_at, tie) > after)
