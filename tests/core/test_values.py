@@ -633,3 +633,108 @@ async def test_a_partial_output_has_the_names_of_the_answer():
         partial = [event async for event in run if event.kind == "partial_output"][-1]
     assert partial.model_dump()["output"] == run.outcome.model_dump()["final_output"] == {"out": "a"}
     assert type(partial).model_validate_json(partial.model_dump_json()) == partial
+
+
+class Invoice(BaseModel):
+    due: datetime | None
+    total: Annotated[Decimal, PlainSerializer(lambda total: f"{total:,.2f}")]
+    tax: Annotated[Decimal, PlainSerializer(float)]
+
+    @pydantic.field_serializer("due")
+    def as_day(self, due, info):
+        return due.strftime("%d %b %Y") if due else None
+
+
+def written_by(annotation, serializer):
+    return Annotated[annotation, PlainSerializer(serializer)]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "sent", "is_public"),
+    [
+        (Invoice, {"due": "2027-01-04T00:00:00", "total": "1.5", "tax": "0.1"}, True),
+        (written_by(datetime, lambda at: int(at.timestamp())), "2027-01-04T00:00:00Z", True),
+        (list[written_by(UUID, str)], [str(UUID(int=7))], True),
+        (written_by(date, lambda born: born.strftime("%Y")), "2001-02-03", False),
+        (written_by(Decimal, lambda pay: "***"), "5", False),
+        (written_by(Decimal, lambda pay: round(pay, -3)), "5", False),
+        (written_by(Decimal, lambda pay: "***" if pay < 10 else str(pay)), "5", False),
+        (written_by(Decimal, lambda pay, info: "***" if info.context else str(pay)), "5", False),
+        (tuple[written_by(Decimal, str), Starred], ["5", "pin"], False),
+    ],
+    ids=range(9),
+)
+async def test_a_serializer_hides_what_the_model_wrote_unless_it_only_formats(annotation, sent, is_public):
+    class Books(BaseAgent[annotation]):
+        @tool
+        def put(self, value: annotation) -> None: ...
+
+    model = calling(raw("put", json.dumps({"value": sent})), then=json.dumps(sent))
+    async with Books(model=model).stream("go") as run:
+        kinds = {event.kind async for event in run}
+    assert (json.loads(run.outcome.tool_responses[0].raw_kwargs) == {"value": sent}) is is_public
+    assert ("text_delta" in kinds) is is_public
+    assert Books.restore(run.outcome.checkpoint()) == run.outcome
+
+
+@pytest.mark.filterwarnings("ignore:`json_encoders` is deprecated")
+def test_json_encoders_may_mask_too():
+    form = create_model("Form", __config__={"json_encoders": {str: lambda _: "*"}}, pin=str)
+    assert "MARKER" not in sending(form, {"pin": "MARKER"}).model_dump_json()
+
+
+SALES = pandas.DataFrame({"city": ["Oslo", "Rome", "Oslo"], "year": [2026, 2027, 2027], "units": [1, 2, 4]})
+BY_CITY = SALES.groupby("city").units.sum()
+
+
+@pytest.mark.parametrize(
+    ("annotation", "series", "expected"),
+    [
+        (Any, BY_CITY, {"Oslo": 5, "Rome": 2}),
+        (dict[str, int], BY_CITY, {"Oslo": 5, "Rome": 2}),
+        (dict[str, list[int]], {"all": BY_CITY}, {"all": [5, 2]}),
+        (Any, SALES.groupby("year").units.sum(), {"2026": 1, "2027": 6}),
+        (Any, SALES.units[SALES.year > 2026], [2, 4]),
+        (dict[int, int], SALES.units[SALES.year > 2026], {"1": 2, "2": 4}),
+        (Any, SALES.set_index("city").units, [["Oslo", 1], ["Rome", 2], ["Oslo", 4]]),
+        (Any, SALES[:1].groupby(["city", "year"]).units.sum(), [[["Oslo", 2026], 1]]),
+        (create_model("Sale", city=str, units=int), SALES.iloc[1], {"city": "Rome", "units": 2}),
+    ],
+    ids=range(9),
+)
+def test_a_series_keeps_its_labels_unless_the_type_is_a_list(annotation, series, expected):
+    assert dumped(returning(annotation, series)) == expected
+
+
+def test_the_member_that_needs_no_conversion_is_not_in_doubt():
+    by_id, by_name = create_model("ById", key=int), create_model("ByName", key=str)
+    assert sending(by_id | by_name, {"key": "1"}).tool_responses[0].value == by_name(key="1")
+
+
+def test_a_list_that_fits_two_members_is_not_taken_for_the_first():
+    keep, drop = create_model("Keep", id=int, days=(int, 1)), create_model("Drop", id=int, why=(str, ""))
+    either = list[keep] | list[drop]
+    assert "more than one" in sending(either, [{"id": 1}]).failed_calls[0].message
+    assert type(sending(either, [{"id": 1}, {"id": 2, "why": "old"}]).tool_responses[0].value[0]) is drop
+    assert sending(either, []).tool_responses[0].value == []
+
+
+def test_root_models_of_one_type_are_look_alikes():
+    class Keep(pydantic.RootModel[list[int]]): ...
+
+    class Drop(pydantic.RootModel[list[int]]): ...
+
+    with pytest.raises(DeclarationError, match="ambiguous-union"):
+        sending(Keep | Drop, [1])
+
+
+@pytest.mark.parametrize("alias", [pydantic.AliasChoices("town", "city"), pydantic.AliasPath("city")])
+def test_an_envelope_is_not_an_empty_object_whatever_the_aliases(alias):
+    place = create_model("Place", name=(str, Field("", validation_alias=alias)))
+    assert answering(place, '{"result": {"city": "Oslo"}}').status == "failed"
+    assert answering(place, '{"city": "Oslo"}').final_output.name == "Oslo"
+
+
+@pytest.mark.parametrize("text", ["```json5\n[1]\n```", "```json\n[1]\n````"])
+def test_rarer_fences_are_read(text):
+    assert answering(list[int], text).final_output == [1]

@@ -42,11 +42,11 @@ class Parts:
         validators += self._decorated("field_validators", "model_validators")
         # A class that is used as a validator gives a value its type.
         self.classes |= {each: None for each in validators if isinstance(each, type)}
-        self._validators = [_identity(each) for each in validators if not isinstance(each, type)]
+        self._validators = [identity_of(each) for each in validators if not isinstance(each, type)]
 
     def is_validator(self, function: Any) -> bool:
         """Whether the user put it on a type. Any other function is a part of the type itself."""
-        return _identity(function) in self._validators
+        return identity_of(function) in self._validators
 
     @property
     def has_validators(self) -> bool:
@@ -57,9 +57,14 @@ class Parts:
         return any(issubclass(cls, SECRETS) for cls in self.classes)
 
     @property
-    def has_serializers(self) -> bool:
-        is_marked = any(isinstance(each, PlainSerializer | WrapSerializer) for each in self._markers)
-        return is_marked or bool(self._decorated("field_serializers", "model_serializers"))
+    def serializers(self) -> list[Any]:
+        found = [each.func for each in self._markers if isinstance(each, PlainSerializer | WrapSerializer)]
+        for cls in self.classes:
+            config = getattr(cls, "model_config", None) or getattr(cls, "__pydantic_config__", {})
+            found += [
+                each for kind, each in (config.get("json_encoders") or {}).items() if kind in self.classes
+            ]
+        return found + self._decorated("field_serializers", "model_serializers")
 
     @property
     def has_own_schemas(self) -> bool:
@@ -108,6 +113,6 @@ class Parts:
         return ()
 
 
-def _identity(function: Any) -> Any:
+def identity_of(function: Any) -> Any:
     """The same for a method however it is bound, and for a lambda each time that its annotation is read."""
     return getattr(function, "__code__", function)

@@ -50,6 +50,17 @@ def as_builtin(value: Any) -> Any:
             return value.to_pydatetime(warn=False)
         if isinstance(value, pandas.Timedelta):
             return value.to_pytimedelta()
-        if isinstance(value, pandas.Series | pandas.Index):
+        if isinstance(value, pandas.Index):
             return value.tolist()
     return value
+
+
+def series_forms(value: Any) -> tuple[Any, Any] | None:
+    """A series with its labels and without, the likelier first. Row numbers are not labels."""
+    pandas = sys.modules.get("pandas")
+    if not (pandas and isinstance(value, pandas.Series)):
+        return None
+    index, items = value.index, value.tolist()
+    pairs = [*zip(index.tolist(), items, strict=True)]
+    labelled = dict(pairs) if index.is_unique and index.nlevels == 1 else pairs
+    return (items, labelled) if index.name is None and index.dtype.kind in "iu" else (labelled, items)

@@ -15,7 +15,8 @@ _LEAD_IN = (
     r"(?:sure[,.!] )?here(?: is|'s)?(?: (?:the|my) (?:final )?(?:answer|json|output|response|result))?:"
 )
 _FENCED = re.compile(
-    rf"(?:{_LEAD_IN}\s*+)?(`{{3,9}}+|~{{3,9}}+)(?:[ \t]*+[a-z]++(?!\s*+\1))?((?:(?!\n\1).)*?)\n?\1",
+    rf"(?:{_LEAD_IN}\s*+)?(`{{3,9}}+|~{{3,9}}+)(?:[ \t]*+(?:json5|[a-z]++)(?!\s*+\1))?((?:(?!\n\1).)*?)"
+    r"(?:\n\1[`~]*+|\1)",
     re.DOTALL | re.I,
 )
 _MAX_DIGITS = 4300

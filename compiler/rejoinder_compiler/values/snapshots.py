@@ -135,6 +135,19 @@ class NanRemover(_Copier):
         return value
 
 
+class Replacer(_Copier):
+    """Copies a value with some of its parts replaced."""
+
+    def __init__(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+        self._replacements = {id(old): new for old, new in pairs}
+
+    def copy(self, value: Any) -> Any:
+        return super().copy(self._replacements.get(id(value), value))
+
+    def unknown(self, value: Any) -> Any:
+        return value
+
+
 class ResultReader(_Copier):
     """Copies what Python code made into plain values, and reads what is lazy to its end."""
 
@@ -146,6 +159,8 @@ class ResultReader(_Copier):
         self._room = MAX_LAZY_ITEMS
         self.shares_objects = False
         """Whether the copy holds objects that were not copied."""
+        self.series: list[tuple[Any, Any]] = []
+        """Each series as the copy holds it, and in its other form."""
 
     def copy(self, value: Any) -> Any:
         kind, same, visit = type(value), self.unchanged, self.copy
@@ -188,6 +203,9 @@ class ResultReader(_Copier):
         if isinstance(value, tuple) and hasattr(value, "_make"):
             return value._make(map(self.copy, value))
         if kind not in self._declared:
+            if forms := libraries.series_forms(value):
+                self.series.append(self.copy(forms))
+                return self.series[-1][0]
             if (plain := libraries.as_builtin(value)) is not value:
                 return self.copy(plain)
             if isinstance(value, Iterator | range) or self._is_lazy(value):

@@ -41,10 +41,12 @@ class Shapes:
 
     def _is_imported(self, node: Node) -> bool:
         """An imported tool's arguments go on as the JSON that was written, so their class decides nothing."""
-        if node["type"] == "list" and "items_schema" in node:
-            node = self._resolved(node["items_schema"])
-        bases = getattr(_class_in(node).get("cls"), "__mro__", ())
+        bases = getattr(_class_in(self._item_of(node)).get("cls"), "__mro__", ())
         return any((base.__module__, base.__name__) == _IMPORTED_BASE for base in bases)
+
+    def _item_of(self, node: Node) -> Node:
+        """What a list holds, or any other node itself."""
+        return self._resolved(node.get("items_schema", node)) if node["type"] == "list" else node
 
     def _resolved(self, node: Node) -> Node:
         while node["type"] in ("definition-ref", "default"):
@@ -66,6 +68,8 @@ class Shapes:
             return True
         assumed = assumed | {(id(one), id(other))}
         if one["type"] in CLASSES and other["type"] in CLASSES:
+            if one.get("root_model") and other.get("root_model"):
+                return self.is_covered(one["schema"], other["schema"], assumed)
             ours, theirs = self._fields(one), self._fields(other)
             if ours is None or theirs is None or (_extends(other, one) and len(theirs) > len(ours)):
                 return False
@@ -92,26 +96,22 @@ class Shapes:
 
     def _fields(self, node: Node) -> dict[str, Node] | None:
         """By the key that a model writes. `None` if a validator or an alias path reads the object."""
-        listed = node if node["type"] == "typed-dict" else node.get("schema", {"type": ""})
-        if listed["type"] not in FIELD_LISTS:
+        if (named := _named_fields(node)) is None:
             return None
-        fields = listed["fields"]
-        named = fields.items() if isinstance(fields, dict) else [(each["name"], each) for each in fields]
-        keys = [(field.get("validation_alias", name), field) for name, field in named]
+        keys = [(field.get("validation_alias", name), field) for name, field in named.items()]
         return dict(keys) if all(isinstance(key, str) for key, _ in keys) else None
 
     def keys_if_all_optional(self, node: Node) -> set[str]:
         """The keys of a class that takes any object at all, and would drop what it does not know."""
-        fields = self._fields(node)
+        fields = _named_fields(node)
         if not fields or _required(fields) or "extra_fields_behavior" in node.get("config", {}):
             return set()
-        listed = node.get("fields") or node["schema"]["fields"]
-        by_name = node["config"].get("validate_by_name") and isinstance(listed, dict)
-        return {*fields, *(listed if by_name else ())}
+        keys = {key for name, field in fields.items() for key in _keys(field.get("validation_alias", name))}
+        return keys | fields.keys() if node["config"].get("validate_by_name") else keys
 
     def tie_finder(self, union: Node) -> Callable[[Any], bool] | None:
-        """Tells whether one member fits an object best. pydantic would take the first of several."""
-        members = [(each, _class_in(each)) for each in self.members(union)]
+        """Tells whether one member fits an object, or a list of them, best. pydantic would take the first."""
+        members = [(each, _class_in(self._item_of(each))) for each in self.members(union)]
         objects = [(each, inner, fields) for each, inner in members if (fields := self._fields(inner))]
         if len(objects) < 2:
             return None
@@ -123,31 +123,48 @@ class Shapes:
                 {"type": "definitions", "schema": member, "definitions": [*self._definitions.values()]}
             )
 
-        def fits(index: int, text: bytes) -> bool:
+        def fits(index: int, value: Any, *, strict: bool | None = None) -> bool:
             try:
-                validator(index).validate_json(text)
+                validator(index).validate_json(to_json(value), strict=strict)
             except ValueError:
                 return False
             return True
 
         def is_clear(value: Any) -> bool:
-            if not isinstance(value, dict):
+            items = value if isinstance(value, list) else [value]
+            if not (items and all(isinstance(item, dict) for item in items)):
                 return True
             known = {
-                index: len(fields.keys() & value.keys())
+                index: sum(len(fields.keys() & item.keys()) for item in items)
                 for index, (_, _, fields) in enumerate(objects)
-                if _required(fields) <= value.keys()
+                if _required(fields) <= items[0].keys()
             }
             if len({*known.values()}) == len(known):
                 return True
-            fitting = [index for index in known if fits(index, to_json(value))]
+            fitting = [index for index in known if fits(index, value)]
             most = max(map(known.__getitem__, fitting), default=0)
-            best = [objects[index][1] for index in fitting if known[index] == most]
-            return len(best) < 2 or all(
-                each["cls"] is best[0]["cls"] or _extends(each, best[0]) for each in best
-            )
+            best = [index for index in fitting if known[index] == most]
+            if len(best) > 1:  # `"1"` is plainly for the member that takes text
+                best = [index for index in best if fits(index, value, strict=True)] or best
+            classes = [objects[index][1] for index in best]
+            return all(each["cls"] is classes[0]["cls"] or _extends(each, classes[0]) for each in classes)
 
         return is_clear
+
+
+def _named_fields(node: Node) -> dict[str, Node] | None:
+    listed = node if node["type"] == "typed-dict" else node.get("schema", {"type": ""})
+    if listed["type"] not in FIELD_LISTS:
+        return None
+    fields = listed["fields"]
+    return fields if isinstance(fields, dict) else {each["name"]: each for each in fields}
+
+
+def _keys(alias: Any) -> list[str]:
+    """Where an alias looks first. It is a key, a path, or a choice of paths."""
+    if isinstance(alias, str):
+        return [alias]
+    return [path[0] for path in alias] if isinstance(alias[0], list) else alias[:1]
 
 
 def _class_in(node: Node) -> Node:

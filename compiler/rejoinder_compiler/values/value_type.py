@@ -20,13 +20,14 @@ from typing_inspection.introspection import is_union_origin
 
 from . import core_schemas, internals
 from . import recorded_schemas as recorded
-from .annotations import Parts
+from .annotations import Parts, identity_of
 from .core_schemas import validator_of
 from .enums import meanings_of
+from .formatters import only_formats
 from .model_text import MAX_NESTING, holds_huge_number, holds_nan, nests_too_deep
 from .omittable import is_omittable
 from .schema_nodes import Node, has_own_serializer, is_hidden, keeps_extras, nodes
-from .snapshots import NanRemover, ResultReader, Unrecordable, snapshot
+from .snapshots import NanRemover, Replacer, ResultReader, Unrecordable, snapshot
 from .unions import look_alikes
 
 if TYPE_CHECKING:
@@ -145,16 +146,26 @@ class ValueType:
 
     @cached_property
     def is_sensitive(self) -> bool:
-        """Whether a dump may hide something. Nobody can tell what a user's serializer hides."""
-        if not self._has_own_code:
+        """Whether a dump may hide something. A user's serializer may, unless it plainly only formats."""
+        if self.has_secrets or not self._has_own_code:
             return self.has_secrets
-        parts = self._parts
-        may_have_serializers = parts.has_own_schemas or not parts.is_complete
-        return (
-            self.has_secrets
-            or parts.has_serializers
-            or (may_have_serializers and any(map(has_own_serializer, self._nodes)))
-        )
+        seen = [identity_of(node["serialization"].get("function")) for node in self._serialized]
+        are_all_seen = all(identity_of(each) in seen for each in self._parts.serializers)
+        return not (are_all_seen and all(map(only_formats, self._serialized)))
+
+    @cached_property
+    def _serialized(self) -> list[Node]:
+        """The nodes that a serializer of the user's writes."""
+        if not self._has_own_code:
+            return []
+        known = [*map(identity_of, self._parts.serializers)]
+        may_have_others = self._parts.has_own_schemas or not self._parts.is_complete
+        return [
+            node
+            for node in self._nodes
+            if identity_of(node.get("serialization", {}).get("function")) in known
+            or (may_have_others and has_own_serializer(node))
+        ]
 
     @cached_property
     def json_schema(self) -> dict[str, Any]:
@@ -179,16 +190,24 @@ class ValueType:
         reader = ResultReader(self._parts.classes, self._reads_objects)
         value = reader.copy(value)
         try:
-            value = self._validated(value)
+            value = self._validated_or_without_nan(value)
         except ValidationError:
-            # pandas marks whatever is missing with NaN, text too.
+            if not reader.series:
+                raise
+            value = self._validated_or_without_nan(Replacer(reader.series).copy(value))
+        may_be_shared = reader.shares_objects or self._parts.has_validators or self._reads_objects
+        return snapshot(value) if may_be_shared else value
+
+    def _validated_or_without_nan(self, value: Any) -> Any:
+        """pandas marks whatever is missing with NaN, text too."""
+        try:
+            return self._validated(value)
+        except ValidationError:
             remover = NanRemover()
             value = remover.copy(value)
             if not remover.has_removed:
                 raise
-            value = self._validated(value)
-        may_be_shared = reader.shares_objects or self._parts.has_validators or self._reads_objects
-        return snapshot(value) if may_be_shared else value
+            return self._validated(value)
 
     def _validated(self, value: Any) -> Any:
         value = self._checker.validate_python(value, by_name=True)
@@ -293,7 +312,7 @@ class ValueType:
     def field_annotation(self) -> Any:
         """For a field that records it. Most types load and dump rightly as they are, and so at full speed."""
         is_plain = self.annotation in _SCALARS or (
-            not (self.local_names or self.is_sensitive)
+            not (self.local_names or self.has_secrets or self._serialized)
             and "any" not in self._kinds
             and not any("serialization_alias" in node or keeps_extras(node) for node in self._nodes)
             and self._kinds.isdisjoint(recorded.SETS)
