@@ -15,6 +15,7 @@ from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from pydantic import Field, create_model
+from report import figure, table, table_line
 
 from rejoinder import BaseAgent, tool
 from rejoinder.contracts import FORMATS, diff, export
@@ -59,7 +60,7 @@ def main() -> None:
     for format in FORMATS:
         export(wide_agent(1), format)  # imports are not timed
 
-    print(f"{'tools':>6}", *(f"{name:>12}" for name in (*FORMATS, "diff, same", "diff, all")))
+    print(table(["Tools", *FORMATS, "diff, same", "diff, all"]))
     for count in args.counts:
         # A new class each time, as in a new process: none of its models has been made yet.
         times = [
@@ -69,8 +70,9 @@ def main() -> None:
         old = export(wide_agent(count))
         for new in (old, export(wide_agent(count, price=float))):
             times.append(min(cpu_ms(partial(diff, old, new)) for _ in range(args.repeats)))
-        print(f"{count:>6}", *(f"{each:>12.0f}" for each in times))
+        print(table_line([str(count), *map(figure, times)]))
 
+    print()
     target = wide_agent(args.counts[-1])
     for links in (1, LINKS):
         text = export(hub_agent(target, links))

@@ -57,7 +57,7 @@ class Contender:
         uv = [sys.executable, "-m", "uv", "--quiet"]
         stamp = self.folder / "requirements.txt"
         wanted = "\n".join(self.requirements)
-        if self is REJOINDER:
+        if self.distribution == REJOINDER.distribution:
             wanted += (ROOT / "pyproject.toml").read_text(encoding="utf-8")
         if not again and stamp.exists() and stamp.read_text(encoding="utf-8") == wanted:
             return

@@ -60,7 +60,7 @@ def responses(turn: Turn) -> Json:
     if turn.pieces:
         content = [{"type": "output_text", "text": turn.text, "annotations": []}]
         output.append({"type": "message", "id": "msg_1", "role": "assistant", "content": content})
-    return {"id": "resp_1", "status": "completed", "model": "gpt-4.1-mini", "output": output, "usage": _USAGE}
+    return {"id": "resp_1", "status": "completed", "model": "gpt-6.2-sol", "output": output, "usage": _USAGE}
 
 
 def responses_events(turn: Turn) -> list[Json | str]:
@@ -84,7 +84,7 @@ def messages(turn: Turn) -> Json:
         "id": "msg_1",
         "type": "message",
         "role": "assistant",
-        "model": "claude-sonnet-4-5",
+        "model": "claude-sonnet-5-6",
         "content": uses or [{"type": "text", "text": turn.text}],
         "stop_reason": "tool_use" if uses else "end_turn",
         "usage": _USAGE,
@@ -118,7 +118,7 @@ def gemini(turn: Turn, finish_reason: str | None = "STOP") -> Json:
     if finish_reason:
         candidate["finishReason"] = finish_reason
     usage = {"promptTokenCount": 900, "candidatesTokenCount": 40, "totalTokenCount": 940}
-    return {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "gemini-2.5-flash"}
+    return {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "gemini-3.8-flash"}
 
 
 def gemini_events(turn: Turn) -> list[Json | str]:

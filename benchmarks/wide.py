@@ -76,7 +76,7 @@ def profile(work: Work) -> None:
     stats.sort_stats("cumulative").print_stats(40)
 
 
-def _series(values: Sequence[float], unit: str) -> list[str]:
+def series(values: Sequence[float], unit: str) -> list[str]:
     growth = [f"{larger / smaller:.1f}x" for smaller, larger in itertools.pairwise(values)]
     return [f"{' / '.join(map(figure, values))} {unit}", " / ".join(growth)]
 
@@ -90,7 +90,7 @@ class RunRow:
     def cells(self, bench: Bench) -> list[str]:
         works = [self.make_work(bench, size) for size in self.sizes]
         times = [cpu_ms(work) for work in works]
-        return _series(times, "ms CPU") + _series([allocated_megabytes(work) for work in works], "MB")
+        return series(times, "ms CPU") + series([allocated_megabytes(work) for work in works], "MB")
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class ProcessRow:
         measure = partial(self.measure, bench.server)
         goes = [partial(measure, size) for size in self.sizes] or [measure]
         values = [median_of_a_few(go) for go in goes]
-        return [*_series(values, self.unit), "", ""]
+        return [*series(values, self.unit), "", ""]
 
 
 ROWS: dict[str, RunRow | ProcessRow] = {}

@@ -25,9 +25,9 @@ from rejoinder.providers import Anthropic, Gemini, OpenAIChat, OpenAIResponses
 
 PROTOCOLS = {
     "chat": partial(OpenAIChat, MODEL_NAME),
-    "responses": partial(OpenAIResponses, MODEL_NAME),
-    "messages": partial(Anthropic, "claude-sonnet-4-5"),
-    "gemini": partial(Gemini, "gemini-2.5-flash"),
+    "responses": partial(OpenAIResponses, "gpt-6.2-sol"),
+    "messages": partial(Anthropic, "claude-sonnet-5-6"),
+    "gemini": partial(Gemini, "gemini-3.8-flash"),
 }
 _numbers = itertools.count(100)
 
@@ -178,7 +178,7 @@ class Drafter(BaseAgent[Order]):
     """Drafts orders."""
 
 
-def _order(lines: int) -> Order:
+def make_order(lines: int) -> Order:
     products = [Product(id=UUID(int=n), name=f"Desk lamp {n}", price=Decimal("19.90")) for n in range(lines)]
     return Order(
         reference="A-1000",
@@ -187,13 +187,13 @@ def _order(lines: int) -> Order:
 
 
 def nested_arguments(bench: Bench, lines: int) -> Work:
-    arguments = {"order": _order(lines).model_dump(mode="json")}
+    arguments = {"order": make_order(lines).model_dump(mode="json")}
     call = Call("place_order", arguments, tool_work.proof("place_order", lines))
     return bench.play(Shop(**bench.options()), Script([[call]], workload.words(20)))
 
 
 def partial_output(bench: Bench, lines: int) -> Work:
-    agent, order = Drafter(**bench.options()), _order(lines)
+    agent, order = Drafter(**bench.options()), make_order(lines)
     text = order.model_dump_json()
     prompt = bench.server.prompt_for(Script([], [text[at : at + 4] for at in range(0, len(text), 4)]))
 

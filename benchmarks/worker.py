@@ -13,6 +13,7 @@ import time
 import tool_work
 
 MODEL_NAME = "gpt-4.1-mini"
+"""The newer, reasoning models refuse tools over Chat Completions, the protocol that all contenders share."""
 
 
 class Worker:
@@ -20,6 +21,7 @@ class Worker:
         self.contender = importlib.import_module(contender_module).Contender(url, MODEL_NAME)
         self.tools_package = tools_package
         self.agent = self.define("ten")
+        self.noticed: list[object] = []
 
     def define(self, module: str) -> object:
         return self.contender.define(importlib.import_module(f"{self.tools_package}.{module}"))
@@ -43,6 +45,22 @@ class Worker:
 
     async def runs(self, play: dict, seconds: float, at_once: int = 1) -> float:
         return await cpu_of_one(lambda: self.play(self.agent, **play, at_once=at_once), seconds) / at_once
+
+    async def turn_on(self, feature: str) -> float:
+        """From now on the agent has `hooks` or `tracing`. Tracing stays on for the whole process."""
+        tools = importlib.import_module(f"{self.tools_package}.ten")
+        self.agent = getattr(self.contender, f"with_{feature}")(tools, self.noticed.append)
+        return time.process_time()
+
+    async def noticed_runs(self, play: dict, seconds: float, fewest: int) -> float:
+        """Each run must give at least `fewest` hook calls or spans."""
+
+        async def run() -> None:
+            self.noticed.clear()
+            await self.play(self.agent, **play)
+            expect("the number of hook calls or spans", min(len(self.noticed), fewest), fewest)
+
+        return await cpu_of_one(run, seconds)
 
     async def deltas(self, prompt: str, pieces: list[str], seconds: float) -> float:
         async def stream() -> None:

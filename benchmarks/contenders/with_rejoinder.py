@@ -10,6 +10,38 @@ class Contender:
     def define(self, tools):
         return tools.Support(model=self.model, max_turns=100)
 
+    def with_hooks(self, tools, notice):
+        from rejoinder import hook
+
+        class Hooked(tools.Support):
+            @hook.input
+            async def on_input(self, input):
+                notice(input)
+
+            @hook.output
+            async def on_output(self, output):
+                notice(output)
+
+            @hook.model
+            async def on_model(self, request, proceed):
+                notice(request)
+                return await proceed(request)
+
+            @hook.tool
+            async def on_tool(self, call, proceed):
+                notice(call)
+                return await proceed()
+
+        return Hooked(model=self.model, max_turns=100)
+
+    def with_tracing(self, tools, notice):
+        from opentelemetry import trace
+
+        from .spans import tracer_provider
+
+        trace.set_tracer_provider(tracer_provider(notice))
+        return self.define(tools)
+
     async def run(self, agent, prompt):
         return (await agent(prompt)).final_output
 
