@@ -7,6 +7,7 @@ from typing import Any
 
 from ..diagnostics import Diagnostic, Location
 from ..values.value_type import ValueType, value_type
+from .plain_types import is_plain
 
 
 def spelling_of(annotation: Any) -> str:
@@ -55,7 +56,10 @@ class Problems:
             return None
         try:
             compiled = value_type(annotation, names)
-            _ = compiled.json_schema if model_writes_it else compiled.dumped_schema
+            if model_writes_it:
+                _ = compiled.json_schema
+            elif not is_plain(compiled):  # a run never needs a result's schema
+                _ = compiled.dumped_schema
             if model_writes_it and (pair := compiled.look_alikes):
                 message = f"in the type of {what}, what a model writes for `{pair[0]}` also fits `{pair[1]}`"
                 fix = 'give each a field that tells them apart, such as `kind: Literal["..."]`'

@@ -20,6 +20,7 @@ CHILD_KEYS = frozenset(
 )
 """The keys of a core schema that hold other schemas."""
 
+JSON_SCHEMA_EXTRA = "pydantic_js_extra"
 JSON_SCHEMA_FUNCTIONS = "pydantic_js_functions"
 JSON_SCHEMA_UPDATES = "pydantic_js_updates"
 
