@@ -94,6 +94,14 @@ def test_a_folder_that_is_built_from_inside_stays_plain(build, tmp_path):
     assert build("--check")[0] == 0
 
 
+def test_a_project_in_a_folder_named_src_keeps_its_plain_folders(build, tmp_path):
+    write(tmp_path / "src/pyproject.toml", "")
+    write(tmp_path / "src/tests/fakes.py", AGENT)
+    assert build("src")[0] == 0
+    done = python(tmp_path / "src/tests", "-c", "import fakes")
+    assert done.returncode == 0, done.stderr
+
+
 def test_other_imports_fail_as_they_did(build, tmp_path):
     write(tmp_path / "pyproject.toml", "")
     write(tmp_path / "shop/agents.py", AGENT)

@@ -738,3 +738,12 @@ def test_an_envelope_is_not_an_empty_object_whatever_the_aliases(alias):
 @pytest.mark.parametrize("text", ["```json5\n[1]\n```", "```json\n[1]\n````"])
 def test_rarer_fences_are_read(text):
     assert answering(list[int], text).final_output == [1]
+
+
+def test_a_checkpoint_keeps_what_json_cannot_write_in_a_hidden_field():
+    row = create_model("Row", size=(int, 1), hidden=(Any, Field(exclude=True)))
+    for hidden in (["caf\udce9"], [float("inf")]):
+        agent = source(row, row(hidden=hidden))
+        restored = agent.restore(agent(model=calling(call("get"))).run_sync("go").checkpoint())
+        output = restored.tool_responses[0].output
+        assert (output.hidden, output.model_fields_set) == (hidden, {"hidden"})

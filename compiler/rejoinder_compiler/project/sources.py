@@ -127,7 +127,8 @@ class Module:
             return f"{self.package}.{stem}"
         if (folder / f"{top}.py").exists():  # from its folder, that file hides the package
             return stem if source.is_runnable else f".{stem}"
-        stays = ((folder / "__init__.py").exists() or self.root.name == "src") and not source.may_be_started
+        is_src = self.root.name == "src" and not (self.root / "pyproject.toml").exists()
+        stays = ((folder / "__init__.py").exists() or is_src) and not source.may_be_started
         return f".{stem}" if stays else f"{self.package}.{stem}"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_core import PydanticCustomError, ValidationError
+from pydantic_core import PydanticCustomError, PydanticSerializationError, ValidationError, to_json
 
 from .recorded_schemas import MASK
 from .saved_classes import Classes
@@ -32,8 +32,10 @@ class Saver:
         saved = {"tree": writer.write(value), "is_whole": writer.is_whole}
         if self.is_sensitive or writer.may_hide or not writer.is_whole:
             saved["shown"] = self.show(value)
-        text = json.dumps(saved, ensure_ascii=False, separators=(",", ":"))
-        return text.encode(errors="backslashreplace").decode()
+        try:
+            return to_json(saved).decode()
+        except PydanticSerializationError:  # the slower writer takes any depth and any text
+            return json.dumps(saved, separators=(",", ":"))
 
     def fingerprint(self, value: Any) -> str:
         def portable(tree: Any) -> Any:

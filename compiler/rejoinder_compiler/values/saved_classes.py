@@ -31,6 +31,12 @@ class Classes:
                     name += "+"
                 self._declared[name] = cls
         self._names = {cls: name for name, cls in self._declared.items()}
+        self.simple_models: dict[Any, tuple[str, ...]] = {
+            cls: tuple(cls.__pydantic_fields__)
+            for cls in self._names
+            if issubclass(cls, BaseModel) and _has_only_fields(cls)
+        }
+        """The fields of each declared model that holds nothing else. Its instances skip many checks."""
 
     def __contains__(self, cls: type) -> bool:
         return cls in self._names
@@ -57,6 +63,16 @@ class Classes:
         yield from (cls for cls in self._names if cls.__name__ == path.rpartition(".")[2])
         for base in (BaseModel, Enum, *SECRETS):
             yield from (each for each in _subclasses(base) if _name_of(each) == name)
+
+
+def _has_only_fields(cls: type[BaseModel]) -> bool:
+    return not (
+        cls.__private_attributes__
+        or cls.__pydantic_computed_fields__
+        or cls.__pydantic_root_model__
+        or cls.model_config.get("extra") == "allow"
+        or libraries.is_table(cls)
+    )
 
 
 def _name_of(cls: type) -> str:

@@ -26,6 +26,7 @@ from pydantic_core import MISSING, MultiHostUrl, SchemaValidator, Url, to_jsonab
 
 from .annotations import SECRETS
 from .enums import json_of
+from .internals import new_model
 from .recorded_schemas import in_order
 from .saved_classes import BUILTIN_BASES, Classes, instance_of, with_attributes
 
@@ -33,7 +34,7 @@ ABSENT: Any = object()
 
 _DURATION = SchemaValidator({"type": "timedelta"})
 _LOST = {"$": "lost"}
-_JSON_SCALARS = (str, int, float, bool, type(None))
+_JSON_SCALARS = frozenset({str, int, float, bool, type(None)})
 _WRITTEN_AS_TEXT: dict[str, Any] = {
     cls.__name__: cls
     for cls in (
@@ -66,16 +67,23 @@ class Writer:
         return not self._losses
 
     def write(self, value: Any) -> Any:
-        if type(value) in _JSON_SCALARS:
+        cls = type(value)
+        if cls in _JSON_SCALARS or (cls is list and _JSON_SCALARS.issuperset(map(type, value))):
             return value
-        if name := _NAMES_OF_TEXTS.get(type(value)):
+        if name := _NAMES_OF_TEXTS.get(cls):
             return _as_text(name, value)
         # Only a hidden part can hold itself, or be this deep.
-        if id(value) in self._open or len(self._open) > 120:
+        if (key := id(value)) in self._open or len(self._open) > 120:
             return self._lost()
-        self._open.add(id(value))
-        tree = self._write(value)
-        self._open.remove(id(value))
+        self._open.add(key)
+        fields = self._classes.simple_models.get(cls)
+        if fields and fields == tuple(held := value.__dict__) and not value.__pydantic_extra__:
+            tree: Any = {"$": self._classes.name(cls), "value": self._each(held)}
+            if not (given := value.__pydantic_fields_set__).issuperset(fields):
+                tree["unset"] = sorted(held.keys() - given)
+        else:
+            tree = self._write(value)
+        self._open.remove(key)
         return tree
 
     def _lost(self) -> Any:
@@ -95,9 +103,11 @@ class Writer:
         return {"$": name, **data} if data else self._lost()
 
     def _each(self, values: dict[str, Any]) -> dict[str, Any]:
-        return {
-            key: item if type(item) in _JSON_SCALARS else self.write(item) for key, item in values.items()
-        }
+        trees = values.copy()
+        for key, item in values.items():
+            if type(item) not in _JSON_SCALARS:
+                trees[key] = self.write(item)
+        return trees
 
     def _standard(self, value: Any) -> Any:
         if value is MISSING:
@@ -199,11 +209,11 @@ def _key_text(data: Any) -> str:
 
 
 def _as_text(name: str, value: Any) -> dict[str, Any]:
-    if isinstance(value, datetime.datetime) and (zone := getattr(value.tzinfo, "key", None)):
+    if name == "datetime" and (zone := getattr(value.tzinfo, "key", None)):
         return {"$": name, "value": value.isoformat(), "zone": zone, "fold": value.fold}
-    if isinstance(value, datetime.date | datetime.time):
+    if name in ("datetime", "date", "time"):
         return {"$": name, "value": value.isoformat()}
-    if isinstance(value, re.Pattern):
+    if name == "Pattern":
         return {"$": name, "value": to_jsonable_python(value.pattern), "flags": value.flags}
     return {"$": name, "value": to_jsonable_python(value) if name == "timedelta" else str(value)}
 
@@ -213,9 +223,9 @@ def read(tree: Any, classes: Classes) -> Any:
     find = cache(classes.find)
 
     def visit(tree: Any) -> Any:
-        if isinstance(tree, list):
-            return [*map(visit, tree)]
-        if not isinstance(tree, dict):
+        if type(tree) is list:
+            return [item if type(item) in _JSON_SCALARS else visit(item) for item in tree]
+        if type(tree) is not dict:
             return tree
         if "$" not in tree:
             return each(tree)
@@ -236,6 +246,8 @@ def read(tree: Any, classes: Classes) -> Any:
             return base64.urlsafe_b64decode(data)
         if ":" not in name or not (cls := find(name)):
             return None if tree == _LOST else visit(tree["value"])
+        if type(data) is dict and classes.simple_models.get(cls) == tuple(data):
+            return new_model(cls, each(data), data.keys() - tree["unset"] if "unset" in tree else data)
         if "member" in tree:
             return cls[tree["member"]]
         if "attributes" in tree:
@@ -249,7 +261,7 @@ def read(tree: Any, classes: Classes) -> Any:
         return instance_of(cls, data, state, tree.get("unset", ()), len(state) < len(saved_state))
 
     def each(trees: dict[str, Any]) -> dict[str, Any]:
-        return {key: visit(item) for key, item in trees.items()}
+        return {key: item if type(item) in _JSON_SCALARS else visit(item) for key, item in trees.items()}
 
     return visit(tree)
 
