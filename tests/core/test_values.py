@@ -6,6 +6,7 @@ import enum
 import itertools
 import json
 import re
+import sqlite3
 import sys
 import threading
 import zoneinfo
@@ -747,3 +748,33 @@ def test_a_checkpoint_keeps_what_json_cannot_write_in_a_hidden_field():
         restored = agent.restore(agent(model=calling(call("get"))).run_sync("go").checkpoint())
         output = restored.tool_responses[0].output
         assert (output.hidden, output.model_fields_set) == (hidden, {"hidden"})
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "expected"),
+    [
+        (written_by(Decimal, float) | str, "0150", "0150"),
+        (written_by(Decimal, float) | str, Decimal("1.5"), 1.5),
+        (written_by(UUID, str) | list[int] | None, [1], [1]),
+    ],
+)
+def test_a_members_serializer_leaves_the_other_members_alone(annotation, value, expected):
+    assert dumped(returning(annotation, value)) == expected
+
+
+@pytest.mark.parametrize(
+    ("annotation", "expected"),
+    [
+        (Any, [{"id": 1, "name": "Ada"}]),
+        (list[create_model("Person", name=str)], [{"name": "Ada"}]),
+        (list[tuple[int, str]], [[1, "Ada"]]),
+    ],
+)
+def test_the_rows_of_a_query_are_recorded_as_the_type_asks(annotation, expected):
+    query, engine = "select 1 as id, 'Ada' as name", sqlmodel.create_engine("sqlite://")
+    with engine.connect() as connection:
+        cursor = connection.connection.cursor()
+        cursor.row_factory = sqlite3.Row
+        results = [connection.exec_driver_sql(query).all(), cursor.execute(query).fetchall()]
+    engine.dispose()
+    assert [dumped(returning(annotation, rows)) for rows in results] == [expected, expected]

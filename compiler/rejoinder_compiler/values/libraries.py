@@ -1,4 +1,4 @@
-"""Values of SQLModel, numpy and pandas. A library that is not imported has made none, so none is imported."""
+"""Values of database and data libraries. One that is not imported has made none, so none is imported."""
 
 import sys
 from typing import Any
@@ -15,7 +15,7 @@ def is_row(model: Any) -> bool:
 
 
 def has_sqlmodel_base(cls: type) -> bool:
-    return issubclass(cls, getattr(sys.modules.get("sqlmodel"), "SQLModel", ()))
+    return issubclass(cls, _class("sqlmodel", "SQLModel"))
 
 
 def has_sqlmodel_init(cls: Any) -> bool:
@@ -55,12 +55,27 @@ def as_builtin(value: Any) -> Any:
     return value
 
 
-def series_forms(value: Any) -> tuple[Any, Any] | None:
-    """A series with its labels and without, the likelier first. Row numbers are not labels."""
-    pandas = sys.modules.get("pandas")
-    if not (pandas and isinstance(value, pandas.Series)):
+def labelled_forms(value: Any) -> tuple[Any, Any] | None:
+    """A series or a query's row with its labels and without, the likelier first."""
+    if is_series(value):
+        labels, items = value.index.tolist(), value.tolist()
+    elif isinstance(value, _class("sqlalchemy", "Row")):
+        labels, items = value._fields, [*value]
+    elif isinstance(value, _class("sqlite3", "Row")):
+        labels, items = value.keys(), [*value]
+    else:
         return None
-    index, items = value.index, value.tolist()
-    pairs = [*zip(index.tolist(), items, strict=True)]
-    labelled = dict(pairs) if index.is_unique and index.nlevels == 1 else pairs
-    return (items, labelled) if index.name is None and index.dtype.kind in "iu" else (labelled, items)
+    pairs = [*zip(labels, items, strict=True)]
+    are_keys = len({*labels}) == len(labels) and not any(isinstance(label, tuple) for label in labels)
+    labelled = dict(pairs) if are_keys else pairs
+    is_numbered = is_series(value) and value.index.name is None and value.index.dtype.kind in "iu"
+    return (items, labelled) if is_numbered else (labelled, items)
+
+
+def is_series(value: Any) -> bool:
+    return isinstance(value, _class("pandas", "Series"))
+
+
+def _class(module: str, name: str) -> Any:
+    """For `isinstance`. Nothing is an instance of a class whose library is not imported."""
+    return getattr(sys.modules.get(module), name, ())

@@ -6,10 +6,13 @@ that inverts it without running validators again.
 
 import contextlib
 from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from pydantic import BaseModel, SecretStr
-from pydantic_core import core_schema, from_json
+from pydantic_core import PydanticSerializationUnexpectedValue, core_schema, from_json
 
 from .core_schemas import BASE64
 from .enums import choices_of
@@ -57,6 +60,9 @@ _CONVERTERS = (
     "chain",
     "any",
 )
+_CLASS_OF = {
+    cls.__name__.lower(): cls for cls in (int, float, Decimal, date, datetime, time, timedelta, UUID)
+}
 SETS = ("set", "frozenset")
 _ANY: Node = {"type": "any"}
 
@@ -130,7 +136,26 @@ def for_dump(node: Node) -> Node:
         node["serialization"] = core_schema.wrap_serializer_function_ser_schema(
             lambda items, dump: in_order(dump(items)), when_used="json"
         )
+    elif node["type"] == "union":
+        node["choices"] = [*map(_serializing_only_its_own, node["choices"])]
     return node
+
+
+def _serializing_only_its_own(choice: Any) -> Any:
+    """pydantic lets the first member's serializer write any value of a union: `float` makes 150 of "0150"."""
+    if isinstance(choice, tuple):
+        return _serializing_only_its_own(choice[0]), choice[1]
+    # A validator may give a value any class, so only a member that has none is sure of its own.
+    serializer, cls = choice.get("serialization", {}), _CLASS_OF.get(choice["type"])
+    if not (cls and "function" in serializer) or from_pydantic(serializer["function"]):
+        return choice
+
+    def serialize(value: Any, *rest: Any) -> Any:
+        if not isinstance(value, cls):
+            raise PydanticSerializationUnexpectedValue("It is another member")
+        return serializer["function"](value, *rest)
+
+    return {**choice, "serialization": {**serializer, "function": serialize}}
 
 
 def in_order(items: list[Any], data_of: Callable[[Any], Any] = lambda item: item) -> list[Any]:

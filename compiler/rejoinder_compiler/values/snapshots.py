@@ -159,8 +159,8 @@ class ResultReader(_Copier):
         self._room = MAX_LAZY_ITEMS
         self.shares_objects = False
         """Whether the copy holds objects that were not copied."""
-        self.series: list[tuple[Any, Any]] = []
-        """Each series as the copy holds it, and in its other form."""
+        self.labelled: list[tuple[Any, Any]] = []
+        """Each series or row as the copy holds it, and in its other form."""
 
     def copy(self, value: Any) -> Any:
         kind, same, visit = type(value), self.unchanged, self.copy
@@ -203,9 +203,9 @@ class ResultReader(_Copier):
         if isinstance(value, tuple) and hasattr(value, "_make"):
             return value._make(map(self.copy, value))
         if kind not in self._declared:
-            if forms := libraries.series_forms(value):
-                self.series.append(self.copy(forms))
-                return self.series[-1][0]
+            if (forms := libraries.labelled_forms(value)) and not self._is_read_whole(value):
+                self.labelled.append(self.copy(forms))
+                return self.labelled[-1][0]
             if (plain := libraries.as_builtin(value)) is not value:
                 return self.copy(plain)
             if isinstance(value, Iterator | range) or self._is_lazy(value):
@@ -216,6 +216,13 @@ class ResultReader(_Copier):
             for key, item in value.items():
                 value[key] = self.copy(item)
         return value
+
+    def _is_read_whole(self, value: Any) -> bool:
+        """Whether the type may want a row as it is, to read its attributes."""
+        configs = (getattr(cls, "model_config", {}) for cls in self._declared)
+        return not libraries.is_series(value) and (
+            self._reads_objects or any(config.get("from_attributes") for config in configs)
+        )
 
     def _is_lazy(self, value: Any) -> bool:
         """A query set is. A data frame or a row can be iterated too, but is more than its items."""

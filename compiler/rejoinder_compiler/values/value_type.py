@@ -192,9 +192,9 @@ class ValueType:
         try:
             value = self._validated_or_without_nan(value)
         except ValidationError:
-            if not reader.series:
+            if not reader.labelled:
                 raise
-            value = self._validated_or_without_nan(Replacer(reader.series).copy(value))
+            value = self._validated_or_without_nan(Replacer(reader.labelled).copy(value))
         may_be_shared = reader.shares_objects or self._parts.has_validators or self._reads_objects
         return snapshot(value) if may_be_shared else value
 
