@@ -35,11 +35,10 @@ COMPARED = {
     "hooks": "turns; on input, output, model and tool",
     "tracing": "turns; spans without content",
 }
-"""In this order, since tracing cannot be turned off again."""
 
 
 def compared_rows(server: ModelServer, folder: Path, names: Sequence[str]) -> Iterator[list[str]]:
-    """Each library has a process of its own, and they take turns."""
+    """Each cell has a process of its own. They take turns, so a noisy spell falls on all of them."""
     contenders = [  # not the environments of `make bench`, where another package would slow the start
         replace(each, name=f"{each.name}-traced", requirements=(*each.requirements, "opentelemetry-sdk"))
         for each in (REJOINDER, *map(CONTENDERS.__getitem__, PEERS))
@@ -47,23 +46,28 @@ def compared_rows(server: ModelServer, folder: Path, names: Sequence[str]) -> It
     for contender in contenders:
         contender.install()
         write_tools(folder, contender)
+    samples = defaultdict(list)
     with ExitStack() as stack:
-        workers = [stack.enter_context(start_worker(each, server, folder)) for each in contenders]
-        for name in names:
-            for worker in workers if name != "plain" else ():
+        workers = {
+            (name, each): stack.enter_context(start_worker(each, server, folder))
+            for name in names
+            for each in contenders
+        }
+        for (name, _), worker in workers.items():
+            if name != "plain":
                 ask(worker, ("turn_on", {"feature": name}))
-            samples = defaultdict(list)
-            for turns in TURNS * PASSES:
-                script = workload.long_run(turns)
-                play = {"prompt": server.prompt_for(script), "answer": script.answer, "calls": turns - 1}
-                # One for each model call and tool call, and a span for the run or a hook at each end.
-                fewest = {"plain": 0, "hooks": 2 * turns + 1, "tracing": 2 * turns}[name]
-                job = ("noticed_runs", {"play": play, "seconds": SAMPLE_SECONDS, "fewest": fewest})
-                for worker in workers:
-                    samples[worker, turns].append(ask(worker, job) * 1000)
-            ours, *theirs = ([median(samples[worker, turns]) for turns in TURNS] for worker in workers)
-            peers = [" / ".join(map(_with_ratio, times, ours)) for times in theirs]
-            yield [name, _size(TURNS, COMPARED[name]), *series(ours, "ms"), *peers]
+        for turns in TURNS * PASSES:
+            script = workload.long_run(turns)
+            play = {"prompt": server.prompt_for(script), "answer": script.answer, "calls": turns - 1}
+            # One for each model call and tool call, and a span for the run or a hook at each end.
+            fewest = {"plain": 0, "hooks": 2 * turns + 1, "tracing": 2 * turns}
+            for (name, contender), worker in workers.items():
+                job = ("noticed_runs", {"play": play, "seconds": SAMPLE_SECONDS, "fewest": fewest[name]})
+                samples[name, contender, turns].append(ask(worker, job) * 1000)
+    for name in names:
+        ours, *theirs = ([median(samples[name, each, turns]) for turns in TURNS] for each in contenders)
+        peers = [" / ".join(map(_with_ratio, times, ours)) for times in theirs]
+        yield [name, _size(TURNS, COMPARED[name]), *series(ours, "ms"), *peers]
 
 
 def _with_ratio(theirs: float, ours: float) -> str:
