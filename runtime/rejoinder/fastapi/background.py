@@ -28,8 +28,8 @@ log = logging.getLogger("rejoinder")
 
 
 def is_preferred(scope: Scope) -> bool:
-    preferences = ",".join(Headers(scope=scope).getlist("prefer"))
-    return "respond-async" in re.split(r"[\s,;]+", preferences.lower())
+    preferences = Headers(scope=scope).getlist("prefer")
+    return bool(preferences) and "respond-async" in re.split(r"[\s,;]+", ",".join(preferences).lower())
 
 
 class AnswerThenRun(Response):

@@ -65,29 +65,31 @@ def is_handled(error: Exception, request: Request) -> bool:
     return is_http or any(cls in handlers for cls in type(error).__mro__)
 
 
+def _check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise HTTPException(413, f"The body is larger than the limit of {max_bytes:,} bytes.")
+
+
 class _JsonRequest(Request):
     """A request with a limit on its body, whose JSON is read strictly."""
 
     def __init__(self, original: Request, max_bytes: int) -> None:
-        super().__init__(original.scope, self._receive_within_limit)
-        self._original = original
+        received = 0
+
+        async def receive() -> Message:  # as a method it would make a cycle, which outlives the request
+            nonlocal received
+            message = await original.receive()
+            received += len(message.get("body", b""))
+            _check_size(received, max_bytes)
+            return message
+
+        super().__init__(original.scope, receive)
         self._max_bytes = max_bytes
-        self._received = 0
         self._data: Any = None
-
-    async def _receive_within_limit(self) -> Message:
-        message = await self._original.receive()
-        self._received += len(message.get("body", b""))
-        self._check_size(self._received)
-        return message
-
-    def _check_size(self, size: int) -> None:
-        if size > self._max_bytes:
-            raise HTTPException(413, f"The body is larger than the limit of {self._max_bytes:,} bytes.")
 
     async def read(self) -> None:
         declared = self.headers.get("content-length", "")
-        self._check_size(int(declared) if declared.isdecimal() and len(declared) < 30 else 0)
+        _check_size(int(declared) if declared.isdecimal() and len(declared) < 30 else 0, self._max_bytes)
         body = await self.body()
         # A page on another site can post other types with the user's cookies, and without asking.
         media_type = self.headers.get("content-type", "").partition(";")[0].strip().lower()

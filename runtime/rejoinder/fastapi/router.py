@@ -1,5 +1,6 @@
 """The routes."""
 
+import inspect
 from collections.abc import Callable, Collection
 from functools import partial
 from importlib import import_module
@@ -60,6 +61,7 @@ def agent_router(
     bodies = bodies_of(declared)
     answers = Answers(access, bodies)
     schemas = Schemas(declared)
+    instance = agent if isinstance(agent, BaseAgent) else None
     background = BackgroundRequests()
     router = APIRouter(route_class=route_class(max_body_bytes, background), lifespan=background.lifespan)
 
@@ -83,6 +85,13 @@ def agent_router(
 
         return add
 
+    def without_constants(endpoint: Any) -> Any:
+        """Solving a dependency takes time, so one that never changes is left to its default."""
+        is_constant = {"owner": owner is None, "agent": instance is not None}
+        parameters = inspect.signature(endpoint).parameters.values()
+        endpoint.__signature__ = inspect.Signature([p for p in parameters if not is_constant.get(p.name)])
+        return endpoint
+
     async def resume(caller: Caller, run_id: str, body: ResumeBody) -> HeldRun | StoredRun:
         run = await caller.to_decide(run_id, owners_right(body.decisions))
         decisions = Pause(run.pause).decide_all(body.decisions)
@@ -105,23 +114,31 @@ def agent_router(
     }
 
     @route("POST", "/runs", **as_json, **_headers(KEY_HEADER, PREFER_HEADER))
+    @without_constants
     async def start_run(
         body: start_body,
-        owner: Annotated[Any, access.owner.depends],
-        agent: Annotated[Any, access.agent.depends],
-        caller: Annotated[Caller, caller_of("/runs")],
+        request: Request,
+        response: Response,
+        tasks: BackgroundTasks,
+        owner: Annotated[Any, access.owner.depends] = None,
+        agent: Annotated[Any, access.agent.depends] = instance,
     ) -> Response:
         """Run the agent until it completes, pauses or fails."""
+        caller = Caller(access, "/runs", request, response, tasks)
         return await answers.outcome(caller, await start(access, caller, body, agent, owner))
 
     @route("POST", "/runs/stream", **as_events, responses=refusals(), **_headers(KEY_HEADER))
+    @without_constants
     async def stream_run(
         body: start_body,
-        owner: Annotated[Any, access.owner.depends],
-        agent: Annotated[Any, access.agent.depends],
-        caller: Annotated[Caller, caller_of("/runs/stream")],
+        request: Request,
+        response: Response,
+        tasks: BackgroundTasks,
+        owner: Annotated[Any, access.owner.depends] = None,
+        agent: Annotated[Any, access.agent.depends] = instance,
     ) -> Response:
         """Run the agent, with server-sent events. A disconnect cancels it, once running tools finish."""
+        caller = Caller(access, "/runs/stream", request, response, tasks)
         return answers.events(caller, await start(access, caller, body, agent, owner))
 
     @shared("POST", path := "/runs/{run_id}/resume", of_resume, **as_json, **_headers(PREFER_HEADER))

@@ -197,7 +197,8 @@ class RunStore:
             else "",
             **vars(origin),
         }
-        hold = Hold(journal.run_id, self._lease_seconds, new_row=row)
+        # Nobody else can have a new run, so its epoch need not be random.
+        hold = Hold(journal.run_id, self._lease_seconds, epoch=0, new_row=row)
         try:
             return await self._begin(Beginning(run, agent_class, hold, Additions().encoded(journal)))
         except RunConflict:

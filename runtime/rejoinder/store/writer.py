@@ -115,12 +115,13 @@ class Writer:
         with self._lock:
             if hold.is_lost or hold.saved_changes == hold.changes:
                 return
-            hold.waiters.append((hold.changes, waiter := asyncio.get_running_loop().create_future()))
-        with suppress(TimeoutError):
-            async with asyncio.timeout(WAIT_SECONDS):
-                await waiter
-            return
-        hold.error = too_slow()
+            loop = asyncio.get_running_loop()
+            hold.waiters.append((hold.changes, waiter := loop.create_future()))
+        timer = loop.call_later(WAIT_SECONDS, _stop_waiting, hold, waiter)
+        try:
+            await waiter
+        finally:
+            timer.cancel()
 
     def close(self) -> None:
         with self._lock:
@@ -245,6 +246,12 @@ class Writer:
         _wake_all(waiters)
         if not isinstance(error, StatementRefused):
             time.sleep(RETRY_SECONDS)
+
+
+def _stop_waiting(hold: Hold, waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        hold.error = too_slow()
+        waiter.set_result(None)
 
 
 def _wake_all(waiters: list[asyncio.Future[None]]) -> None:
