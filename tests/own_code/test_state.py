@@ -1,6 +1,7 @@
 import asyncio
-from typing import Annotated
+from typing import Annotated, Any
 
+import pandas
 import pytest
 from pydantic import AfterValidator, BaseModel, Field, SecretStr, TypeAdapter
 
@@ -122,6 +123,18 @@ def test_a_changing_validator_is_applied_only_to_what_the_caller_gives():
     till = Till(model=calling(call("tip")))
     first = till.run_sync("go", state={"cents": 5})
     assert till.run_sync("go", Till.restore(first.checkpoint())).state.cents == 502
+
+
+def test_state_is_recorded_as_a_result_would_be():
+    class Sales(BaseAgent):
+        totals: dict[str, Any] = state()
+
+        @tool
+        def total(self) -> None:
+            self.totals["units"] = pandas.Series([1, 2], index=["a", "b"])
+
+    response = Sales(model=calling(call("total"))).run_sync("go")
+    assert Sales.restore(response.checkpoint()).state.totals == {"units": {"a": 1, "b": 2}}
 
 
 def test_state_across_a_deploy():

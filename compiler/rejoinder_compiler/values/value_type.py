@@ -181,6 +181,10 @@ class ValueType:
         """Two members of a union that a model has no way to tell apart."""
         return look_alikes(self.schema) if "union" in self._kinds else None
 
+    @property
+    def has_validators(self) -> bool:
+        return self._parts.has_validators
+
     def check(self, value: Any) -> Any:
         """A validated copy of a value that Python code made. Raises `ValidationError` or `Unrecordable`."""
         if type(value) is self.annotation and (

@@ -53,11 +53,19 @@ def changed_state(journal: Journal, working: dict[str, Any]) -> StateSet | None:
     for each in journal.agent.ir.states:
         value, kept = working[each.name], journal.state.get(each.name, ...)
         try:
-            if type(value) is not type(kept) or value != kept:
-                # Validation only judges it: a validator that changes its value would do so at every step.
+            if not _are_same(value, kept):
                 checked = each.type.check(value)
-                changed[each.name] = each.type.publish(checked if checked == value else snapshot(value))[0]
+                # Validation only judges it: a validator that changes its value would do so at every step.
+                was_changed = each.type.has_validators and not _are_same(checked, value)
+                changed[each.name] = each.type.publish(snapshot(value) if was_changed else checked)[0]
         except Exception as error:
             message = f"State `{each.name}` of {journal.agent.ir.name} no longer fits its type."
             raise RunFailed("exception", message, error) from error
     return StateSet(changed) if changed else None
+
+
+def _are_same(one: Any, other: Any) -> bool:
+    try:
+        return type(one) is type(other) and bool(one == other)
+    except (ValueError, TypeError):  # an array has no one answer
+        return False

@@ -1,1 +1,1 @@
-"""Editor types: finds agent modules, writes a stub beside each, and binds the agents to it."""
+"""Editor types: the stub and the run-time module for the agents of one source file."""
