@@ -171,9 +171,9 @@ class BaseAgent(_Fields, Generic[Output, Input]):
         self,
         input: RunInput[Input],
         *,
-        previous: AgentOutcome[Any] | None = None,
+        previous: "AgentOutcome[Any] | None" = None,
         **start: Unpack[RunOptions],
-    ) -> AgentResponse[Output]:
+    ) -> "AgentResponse[Output]":
         """Run to completion, or raise `RunInterrupted`, whose `outcome` holds all that happened."""
         outcome = await self.run(input, previous=previous, **start)
         if outcome.status != "completed" and isinstance(current_step.get(), CodeStep):
@@ -182,35 +182,35 @@ class BaseAgent(_Fields, Generic[Output, Input]):
         return outcome  # type: ignore[return-value]
 
     async def run(
-        self, input: RunInput[Input], previous: AgentOutcome[Any] | None = None, **start: Unpack[RunOptions]
+        self, input: RunInput[Input], previous: "AgentOutcome[Any] | None" = None, **start: Unpack[RunOptions]
     ) -> "AnyOutcome[Output]":
         """Run until it completes, pauses or fails. `previous` continues that outcome's conversation."""
         return await run_agent(self, input, previous, **start)  # type: ignore[no-any-return]
 
     def run_sync(
-        self, input: RunInput[Input], previous: AgentOutcome[Any] | None = None, **start: Unpack[RunOptions]
+        self, input: RunInput[Input], previous: "AgentOutcome[Any] | None" = None, **start: Unpack[RunOptions]
     ) -> "AnyOutcome[Output]":
         """`run`, for code that is not async."""
         return run_blocking(self.run(input, previous, **start))
 
-    async def resume(self, paused: AgentPaused[Any], decisions: Decisions) -> "AnyOutcome[Output]":
+    async def resume(self, paused: "AgentPaused[Any]", decisions: Decisions) -> "AnyOutcome[Output]":
         """Go on from a pause, with decisions on all its pending calls or some. A pause resumes once."""
         run = resumed_run(self, paused, decisions)
         take_pause(paused)
         return await finish(run)  # type: ignore[no-any-return]
 
-    def resume_sync(self, paused: AgentPaused[Any], decisions: Decisions) -> "AnyOutcome[Output]":
+    def resume_sync(self, paused: "AgentPaused[Any]", decisions: Decisions) -> "AnyOutcome[Output]":
         """`resume`, for code that is not async."""
         return run_blocking(self.resume(paused, decisions))
 
     def stream(
-        self, input: RunInput[Input], previous: AgentOutcome[Any] | None = None, **start: Unpack[RunOptions]
+        self, input: RunInput[Input], previous: "AgentOutcome[Any] | None" = None, **start: Unpack[RunOptions]
     ) -> "RunStream[events.AnyEvent, AnyOutcome[Output]]":
         """`run`, with events: `async with agent.stream(input) as run: async for event in run: ...`."""
         return RunStream(new_run(self, input, previous, **start, may_link=True))
 
     def stream_resume(
-        self, paused: AgentPaused[Any], decisions: Decisions
+        self, paused: "AgentPaused[Any]", decisions: Decisions
     ) -> "RunStream[events.AnyEvent, AnyOutcome[Output]]":
         """`resume`, with events."""
         return RunStream(resumed_run(self, paused, decisions), partial(take_pause, paused))

@@ -73,7 +73,7 @@ def outcome_of_run(run: Run) -> Any:
 def new_run(
     agent: Any,
     input: Any,
-    previous: AgentOutcome[Any] | Journal | None,
+    previous: "AgentOutcome[Any] | Journal | None",
     recorded_as: type | None = None,
     *,
     history: Any = None,
@@ -165,7 +165,7 @@ def _going_on(agent: CompiledAgent, earlier: Journal | None, messages: Sequence[
     return Opening(GO_ON if messages[-1].role == "assistant" else None, input)
 
 
-def resumed_run(agent: Any, paused: AgentOutcome[Any], decisions: Decision | Iterable[Decision]) -> Run:
+def resumed_run(agent: Any, paused: "AgentOutcome[Any]", decisions: Decision | Iterable[Decision]) -> Run:
     """Works on a copy, so a refusal changes nothing. The caller still has to take the pause."""
     step = _calling_step()
     before = _pause_of(compiled(type(agent)), paused)
@@ -205,7 +205,7 @@ def recovered_run(agent: Any, journal: Journal) -> Run:
     return Run(agent, journal, _ask)
 
 
-def take_pause(paused: AgentOutcome[Any]) -> None:
+def take_pause(paused: "AgentOutcome[Any]") -> None:
     journal = journal_of(paused)
     with _taking_a_pause:
         if journal.is_resumed:
@@ -213,7 +213,7 @@ def take_pause(paused: AgentOutcome[Any]) -> None:
         journal.is_resumed = True
 
 
-def _pause_of(agent: CompiledAgent, paused: AgentOutcome[Any]) -> Journal:
+def _pause_of(agent: CompiledAgent, paused: "AgentOutcome[Any]") -> Journal:
     journal = journal_of(paused, ResumeError)
     if journal.status != "paused":
         raise ResumeError(

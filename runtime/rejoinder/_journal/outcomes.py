@@ -49,7 +49,7 @@ class _PrivateParts:
         return Steps(sorted(steps, key=lambda step: step.turn))
 
 
-def journal_of(outcome: AgentOutcome[Any], error: type[ValueError] = ValueError) -> Journal:
+def journal_of(outcome: "AgentOutcome[Any]", error: type[ValueError] = ValueError) -> Journal:
     parts = private_parts(outcome, error)
     assert isinstance(parts, _PrivateParts)
     return parts.journal

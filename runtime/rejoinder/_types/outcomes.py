@@ -1,4 +1,7 @@
-"""The bases of the four ways that a run can end. Each agent gets its own subclass of each."""
+"""The bases of the four ways that a run can end. Each agent gets its own subclass of each.
+
+Subscripts of generic models are quoted, here and in the engine: evaluating one builds a class.
+"""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Protocol, TypeAlias, overload
@@ -47,7 +50,7 @@ class PrivateParts(Protocol):
     exception: BaseException | None
 
     def checkpoint(self) -> str: ...
-    def records(self, tool: str) -> Sequence[ToolResponse[Any]]: ...
+    def records(self, tool: str) -> "Sequence[ToolResponse[Any]]": ...
     def state(self) -> "AgentState": ...
     def steps(self) -> Steps: ...
 
@@ -111,12 +114,12 @@ class AgentOutcome(FrozenModel, Generic[Output]):
             return super().__getattr__(name)
 
     @overload
-    def calls(self, tool: Callable[..., Awaitable[Result]]) -> Sequence[ToolResponse[Result]]: ...
+    def calls(self, tool: Callable[..., Awaitable[Result]]) -> "Sequence[ToolResponse[Result]]": ...
     @overload
-    def calls(self, tool: Callable[..., Result]) -> Sequence[ToolResponse[Result]]: ...
+    def calls(self, tool: Callable[..., Result]) -> "Sequence[ToolResponse[Result]]": ...
     @overload
-    def calls(self, tool: str) -> Sequence[ToolResponse[Any]]: ...
-    def calls(self, tool: Any) -> Sequence[ToolResponse[Any]]:
+    def calls(self, tool: str) -> "Sequence[ToolResponse[Any]]": ...
+    def calls(self, tool: Any) -> "Sequence[ToolResponse[Any]]":
         """The successful calls of one tool, given its name or its method."""
         found = type(self).__rejoinder_source__.find_tool(tool)  # type: ignore[attr-defined]
         if found.private and unpublished(self):
@@ -282,7 +285,7 @@ class CallFailed(Exception):
     """
 
     def __init__(
-        self, message: str, call: FailedCall | None, outcome: AgentOutcome[Any] | None = None
+        self, message: str, call: FailedCall | None, outcome: "AgentOutcome[Any] | None" = None
     ) -> None:
         super().__init__(message, call, outcome)
         self.call = call
@@ -292,7 +295,7 @@ class CallFailed(Exception):
         return str(self.args[0])
 
 
-def private_parts(outcome: AgentOutcome[Any], error: type[ValueError] = ValueError) -> PrivateParts:
+def private_parts(outcome: "AgentOutcome[Any]", error: type[ValueError] = ValueError) -> PrivateParts:
     if not isinstance(outcome, AgentOutcome):
         raise TypeError(
             f"expected an outcome, not a {type(outcome).__name__}; `Agent.restore(text)` opens a checkpoint"
