@@ -245,6 +245,15 @@ async def test_tools_that_hang_do_not_starve_another_run():
         await stuck
 
 
+@pytest.fixture
+def interruptible():
+    # A shell starts its background jobs with SIGINT ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("name", ["in_sync", "in_async"])
 def test_an_interrupt_stops_the_run_and_the_next_one_works(name):
     class Impatient(BaseAgent):
